@@ -1,0 +1,3 @@
+from dacmva.cli import main
+
+main()

@@ -1,0 +1,37 @@
+"""Plain arrays, which are all that one stage hands the next, and the keys that name them."""
+
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray[Any, np.dtype[Any]]
+Arrays = dict[str, Array]
+
+
+def digest(*parts: object) -> str:
+    """A short key that changes whenever any part does. Parts are arrays or JSON values."""
+    state = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
+            state.update(f"{part.dtype}{part.shape}".encode())
+            state.update(np.ascontiguousarray(part).ravel().data)
+        else:
+            value = part.tolist() if isinstance(part, np.ndarray) else part
+            state.update(json.dumps([value], sort_keys=True).encode())
+    return state.hexdigest()[:16]
+
+
+def derive_seed(*parts: object) -> int:
+    """A seed for one purpose, independent of the seed for any other."""
+    return int(digest(*parts), 16) % 2**31
+
+
+def nest(prefix: str, arrays: Arrays) -> Arrays:
+    return {f"{prefix}.{name}": value for name, value in arrays.items()}
+
+
+def unnest(prefix: str, arrays: Arrays) -> Arrays:
+    start = f"{prefix}."
+    return {name[len(start) :]: value for name, value in arrays.items() if name.startswith(start)}

@@ -1,0 +1,1 @@
+"""Files become a cohort, a split and fitted preprocessing."""

@@ -1,0 +1,73 @@
+"""Sources that are typed already: data frames, Parquet, AnnData and MuData."""
+
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+import pyarrow.parquet as pq
+
+from dacmva.data.reading.sheet import split_part
+from dacmva.errors import InputError, examples
+
+Source: TypeAlias = str | Path | pd.DataFrame
+MOST_VALUES = 2_000_000_000  # in one matrix: 8 GB as float32
+
+
+def source_name(source: Source, role: str) -> str:
+    return f"the {role} table" if isinstance(source, pd.DataFrame) else str(source)
+
+
+def check_size(name: str | Path, values: float) -> None:
+    if values > MOST_VALUES:
+        raise InputError(
+            f"{name} holds about {values:.2g} values, and the limit is {MOST_VALUES:.0e}. "
+            "Keep fewer features: a study uses only the few thousand that vary most."
+        )
+
+
+def read_frame(source: Source, clinical: bool = False) -> pd.DataFrame | None:
+    """The source as a frame, or None if it is text. `clinical` takes AnnData's `obs`, not `X`."""
+    if isinstance(source, pd.DataFrame):
+        return source
+    file, part = split_part(Path(source))
+    suffix = file.suffix.lower()
+    if suffix in (".parquet", ".pq"):
+        shape = pq.read_metadata(file)
+        check_size(file, shape.num_rows * shape.num_columns)
+        return pd.read_parquet(file)
+    if suffix == ".h5ad":
+        import anndata
+
+        data = anndata.read_h5ad(file)
+    elif suffix == ".h5mu":
+        import mudata
+
+        data = mudata.read_h5mu(file)
+        if part in data.mod:
+            data = data.mod[part]
+        elif part or not clinical:
+            raise InputError(
+                f"{file} holds the modalities {examples(data.mod, 9)}. "
+                f"Name one, as in {file / next(iter(data.mod))}."
+            )
+    else:
+        return None
+    if not clinical:
+        check_size(file, data.shape[0] * data.shape[1])
+    return pd.DataFrame(data.obs if clinical else data.to_df()).rename_axis("patient")
+
+
+def index_as_column(frame: pd.DataFrame) -> list[tuple[str, list[str]]]:
+    """The index as named text columns, unless it only numbers the rows."""
+    index = frame.index
+    if index.name is None and index.equals(pd.RangeIndex(len(index))):
+        return []
+    levels = (index.get_level_values(level) for level in range(index.nlevels))
+    return [(str(level.name or ""), as_text(level.to_series())) for level in levels]
+
+
+def as_text(column: pd.Series) -> list[str]:
+    return [
+        "" if missing else str(int(v) if isinstance(v, float) and v.is_integer() else v).strip()
+        for v, missing in zip(column.tolist(), column.isna().tolist(), strict=True)
+    ]

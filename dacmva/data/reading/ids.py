@@ -1,0 +1,69 @@
+"""Which patient a label means, and which column a name means."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dacmva.arrays import Array
+
+BARCODE = re.compile(r"TCGA[-._](\w\w)[-._]([^\W_]{4})(?:[-._](\d\d).*)?", re.IGNORECASE)
+GDC_PREFIX = re.compile(r"^(cases|demographic|diagnoses|follow_ups|project|samples)\.")
+FIRST_NORMAL_TYPE = 10
+
+# In order of preference.
+PATIENT_COLUMNS = (
+    *("patient", "bcr_patient_barcode", "case_submitter_id", "submitter_id", "patient_id"),
+    *("patientid", "subject", "subject_id", "participant_id", "case_id", "id"),
+)
+SAMPLE_COLUMNS = ("sample", "sample_id", "sampleid")
+
+
+def column_key(name: str) -> str:
+    """A column's name without its case, punctuation or GDC prefix."""
+    return re.sub(r"[\W_]+", "_", GDC_PREFIX.sub("", name.strip().casefold())).strip("_")
+
+
+def loose_key(label: str) -> str:
+    """A label without what spreadsheets change: case, outer spaces, leading zeros, a final .0."""
+    key = label.strip().casefold()
+    number = re.fullmatch(r"0*(\d+)(\.0)?", key)
+    return number[1] if number else key
+
+
+def match(labels: Iterable[str], known: Iterable[str]) -> Array:
+    """Each label's position in `known`, or -1. An inexact match counts only if it is unique."""
+    labels, exact = list(labels), {label: place for place, label in enumerate(known)}
+    taken = set(labels)
+    spare = {label: loose_key(label) for label in exact if label not in taken}
+    rivals = Counter(spare.values()) + Counter(loose_key(x) for x in taken if x not in exact)
+    loose = {key: exact[label] for label, key in spare.items() if rivals[key] == 2}
+    return np.array([exact[x] if x in exact else loose.get(loose_key(x), -1) for x in labels], int)
+
+
+@dataclass
+class Samples:
+    """Maps sample labels to patients: by TCGA barcode, or by a table that lists both."""
+
+    patients: dict[str, str] = field(default_factory=dict)  # by the sample's loose key
+    normal: set[str] = field(default_factory=set)
+
+    def patient(self, label: str) -> str:
+        if code := BARCODE.fullmatch(label):
+            return f"TCGA-{code[1]}-{code[2]}".upper()
+        return self.patients.get(loose_key(label), label) if self.patients else label
+
+    def sample_type(self, label: str) -> int:
+        """TCGA's code: 1 to 9 for a tumour, 1 being the primary. A label without one has 0."""
+        if (code := BARCODE.fullmatch(label)) and code[3]:
+            return int(code[3])
+        return FIRST_NORMAL_TYPE if self.normal and loose_key(label) in self.normal else 0
+
+    def count_known(self, labels: Iterable[str], known: set[str]) -> int:
+        """How many distinct patients of `labels` are in `known`, which holds loose keys."""
+        return len(self.keys(labels) & known)
+
+    def keys(self, labels: Iterable[str]) -> set[str]:
+        return {loose_key(self.patient(label)) for label in set(labels)} - {""}

@@ -1,0 +1,148 @@
+"""Delimited text and Excel sheets as a header and rows of text."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+from zlib import error as ZlibError
+
+import pandas as pd
+from pandas.io.common import get_handle
+
+from dacmva.errors import InputError, examples
+
+PREVIEW_ROWS = 60
+DELIMITERS = "\t;,|"  # a tie goes to the earlier, since commas also mark decimals
+EXCEL = (".xlsx", ".xlsm", ".xls", ".ods")
+FRACTION = re.compile(r"\s*[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*")
+
+Row = tuple[int, list[str]]  # the line number and the cells
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`rows` can be read once. `preview` holds its first rows, which it yields too."""
+
+    header: list[str]
+    preview: list[Row]
+    rows: Iterator[Row]
+    delimiter: str
+
+
+def split_part(path: Path) -> tuple[Path, str | None]:
+    """`book.xlsx/Sheet` and `data.h5mu/rna` name one part of a file."""
+    if path.parent.is_file():
+        return path.parent, path.name
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    return path, None
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever a library raises for an unreadable file into one message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8' or .xlsx)."
+        ) from None
+    except ImportError as error:
+        raise InputError(
+            f"Reading {path} needs the package {error.name or error}. Install dacmva's "
+            "`formats` extra, or save the file as CSV."
+        ) from None
+    except (OSError, EOFError, ValueError, csv.Error, BadZipFile, ZlibError) as error:
+        raise InputError(f"Cannot read {path}: {error}. Is it complete and well named?") from None
+
+
+@contextmanager
+def open_sheet(path: Path) -> Iterator[Sheet]:
+    file, part = split_part(path)
+    if file.suffix.lower() in EXCEL:
+        yield _find_header(path, _excel_rows(file, part), "")
+        return
+    with get_handle(path, "r", encoding="utf-8-sig", compression="infer") as opened:
+        first = list(islice(opened.handle, PREVIEW_ROWS))
+        delimiter = _delimiter(first)
+        reader = _reader(chain(first, opened.handle), delimiter)
+        yield _find_header(path, ((reader.line_num, cells) for cells in reader), delimiter)
+
+
+def _reader(lines: Iterator[str] | list[str], delimiter: str) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The character that splits most lines into equally many cells."""
+    lines = [line for line in lines if line.strip()]
+
+    def agreement(delimiter: str) -> int:
+        try:
+            widths = Counter(len(cells) for cells in _reader(lines, delimiter) if len(cells) > 1)
+        except csv.Error:
+            return 0
+        return max(widths.values(), default=0)
+
+    best = max(DELIMITERS, key=agreement)
+    return " " if agreement(best) <= 1 < agreement(" ") else best
+
+
+def _excel_rows(file: Path, name: str | None) -> Iterator[Row]:
+    with pd.ExcelFile(file, engine="calamine") as book:
+        names = [name] if name else book.sheet_names
+        sheets = {n: book.parse(n, header=None, dtype=object, na_filter=False) for n in names}
+    tables = {name: sheet for name, sheet in sheets.items() if min(sheet.shape) > 1}
+    if len(tables) > 1:
+        raise InputError(
+            f"{file} has several sheets ({examples(tables)}). "
+            f"Name one, as in {file / next(iter(tables))}."
+        )
+    for table in tables.values():
+        yield from enumerate(([str(cell) for cell in row] for row in table.to_numpy()), 1)
+
+
+def _find_header(path: Path, rows: Iterator[Row], delimiter: str) -> Sheet:
+    """Pass over titles, comments and blank rows."""
+    rows = (row for row in rows if any(map(str.strip, row[1])))
+    first = list(islice(rows, PREVIEW_ROWS))
+    filled = [sum(map(bool, map(str.strip, cells))) for _, cells in first]
+    commented = [cells[0].lstrip().startswith("#") for _, cells in first]
+    wide = [n for n, count in enumerate(filled) if 2 * count >= max(filled) > 1]
+    wide = [n for n in wide if filled[n] > 1 or (len(first[n][1]) > 1 and not first[n][1][0])]
+    if not wide or wide[0] == len(first) - 1:
+        raise InputError(f"{path} holds no table. It needs a header and a row of values.")
+    place = next((n for n in wide if not commented[n]), wide[0])
+    if 2 * sum(bool(FRACTION.fullmatch(cell)) for cell in first[place][1]) >= filled[place]:
+        if not (place - 1 in wide and commented[place - 1]):
+            raise InputError(
+                f"{path}, line {first[place][0]}: the table starts with numbers. Add a header row."
+            )
+        place -= 1
+    names, preview = first[place][1], first[place + 1 :]
+    header = [name.strip() for name in names]
+    header[0] = header[0].lstrip("# ")
+    # R leaves out the header's first cell.
+    if preview and all(len(cells) == len(header) + 1 for _, cells in preview):
+        header = ["", *header] if any(cells[-1].strip() for _, cells in preview) else header
+
+    def body(rows: Iterator[Row] | list[Row]) -> Iterator[Row]:
+        for line, cells in rows:
+            if cells == names or cells[0].startswith("# "):  # a pasted header, or a remark
+                continue
+            if any(map(str.strip, cells[len(header) :])):
+                raise InputError(
+                    f"{path}, line {line} has {len(cells)} cells, and the header has "
+                    f"{len(header)}. Put quotes round any value that holds the separator."
+                )
+            yield line, cells[: len(header)] if len(cells) > len(header) else cells
+
+    return Sheet(header, list(body(preview)), body(chain(preview, rows)), delimiter)

@@ -1,0 +1,1 @@
+"""Metrics, the bootstrap and comparisons, as pure functions on arrays."""

@@ -1,0 +1,146 @@
+"""A study's one record of trials. Resuming, rungs, promotion and MLflow all derive from it.
+
+The file is JSON lines, and only ever grows. A line cut short by a crash is ignored.
+"""
+
+import json
+import math
+import os
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dacmva.errors import InputError
+
+JOURNAL = "journal.jsonl"
+BAD_STATES = ("diverged", "collapsed", "failed")
+
+Event = dict[str, Any]
+
+
+@dataclass
+class Trial:
+    """`state` is "running", "finished", "pruned" or one of `BAD_STATES`."""
+
+    search: str
+    number: int
+    config: dict[str, Any]
+    seed: int
+    state: str = "running"
+    epoch: int = 0
+    seconds: float = 0.0
+    loss: float = math.inf
+    flaw: str | None = None
+    metrics: dict[str, float] = field(default_factory=dict)  # at the kept epoch
+    rungs: dict[int, float] = field(default_factory=dict)  # the loss at each rung's epoch
+    error: str = ""
+
+    @property
+    def id(self) -> str:
+        return f"{self.search}/{self.number}"
+
+    @property
+    def rank(self) -> tuple[bool, bool, float, int]:
+        """Lower is better."""
+        return self.flaw is not None, self.state != "finished", self.loss, self.number
+
+
+@dataclass
+class SearchRecord:
+    """The trials of one stage on one set of inputs. Searches that differ only in their `plan`
+    share a `slot`.
+    """
+
+    key: str
+    slot: str
+    stage: str
+    plan: dict[str, Any]
+    tags: dict[str, str]
+    trials: list[Trial] = field(default_factory=list)
+    closed: bool = False
+
+    @property
+    def title(self) -> str:
+        return search_title(self.stage, self.tags)
+
+    def usable(self) -> list[Trial]:
+        """The trials that may win, best first."""
+        trials = (trial for trial in self.trials if trial.state in ("finished", "pruned"))
+        return sorted(trials, key=lambda trial: trial.rank)
+
+
+class Journal:
+    def __init__(self, study: Path) -> None:
+        self.path = study / JOURNAL
+        self.searches: dict[str, SearchRecord] = {}  # the most recently opened comes last
+        self.results: set[str] = set()
+        self._lock = threading.Lock()
+        self._size = 0
+        for event, self._size in read_events(self.path):  # noqa: B020
+            self._apply(event)
+
+    def write(self, kind: str, durable: bool = True, **fields: Any) -> None:
+        """Only the holder of the study's lock may call this."""
+        event = {"event": kind, "time": time.time(), **fields}
+        line = json.dumps(event).encode() + b"\n"
+        with self._lock, self.path.open("ab") as file:
+            file.truncate(self._size)
+            file.write(line)
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+            self._size += len(line)
+            self._apply(event)
+
+    def latest_in(self, slot: str) -> SearchRecord | None:
+        records = reversed(list(self.searches.values()))
+        return next((r for r in records if r.slot == slot and (r.usable() or not r.closed)), None)
+
+    def _apply(self, event: Event) -> None:
+        key = event["key"]
+        match event["event"]:
+            case "open":
+                earlier = self.searches.pop(key, None)
+                about = (event[name] for name in ("slot", "stage", "plan", "tags"))
+                self.searches[key] = SearchRecord(key, *about)
+                self.searches[key].trials = earlier.trials if earlier else []
+            case "start":
+                trial = Trial(key, event["number"], event["config"], event["seed"])
+                self.searches[key].trials[trial.number : trial.number + 1] = [trial]
+            case "report":
+                trial = self.searches[key].trials[event["number"]]
+                vars(trial).update(event["trial"])
+                if event.get("rung"):
+                    trial.rungs[trial.epoch] = trial.loss
+            case "close":
+                self.searches[key].closed = True
+            case "results":
+                self.results.add(key)
+
+
+def search_title(stage: str, tags: dict[str, str]) -> str:
+    mp = f"mp {tags['mp']}" if tags.get("mp", "none") != "none" else None
+    return " ".join(filter(None, (stage, tags.get("method"), mp, tags.get("fold"))))
+
+
+def read_events(path: Path, offset: int = 0) -> Iterator[tuple[Event, int]]:
+    """Each whole event after `offset` bytes, with the offset at which it ends."""
+    if not path.exists():
+        return
+    with path.open("rb") as file:
+        file.seek(offset)
+        for line in file:
+            if not line.endswith(b"\n"):
+                return
+            try:
+                event = json.loads(line)
+            except ValueError:
+                raise InputError(
+                    f"{path} is damaged at byte {offset}. Restore it from a copy, or delete "
+                    "everything from that line on to redo the later trials."
+                ) from None
+            offset += len(line)
+            yield event, offset

@@ -1,0 +1,1 @@
+"""Networks, losses, the time grid and the saved model."""

@@ -1,0 +1,182 @@
+"""The saved model: preprocessing, and weighted members that map inputs to hazard logits."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import safetensors.numpy
+
+from dacmva.arrays import Array, Arrays, nest, unnest
+from dacmva.data.covariates import CovariateEncoder
+from dacmva.data.matrix import Matrix
+from dacmva.data.scaling import Scaler
+from dacmva.errors import InputError
+from dacmva.evaluation.curves import Curves
+from dacmva.folders import read_manifest, replacing_folder, write_manifest
+from dacmva.models.network import Network
+from dacmva.models.time_grid import TimeGrid
+
+WEIGHTS = "weights.safetensors"
+OTHER = {"a": "b", "b": "a", "covariates": "covariates"}
+
+
+@dataclass(frozen=True)
+class Member:
+    """Its `inputs` ("a", "b", "covariates"), side by side, pass through `networks` in turn."""
+
+    name: str
+    inputs: list[str]
+    networks: list[str]
+
+
+@dataclass(frozen=True)
+class Route:
+    """For a patient who has all of `inputs`, the logits are this weighted sum of members."""
+
+    inputs: list[str]
+    weights: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """What is known of some patients. Any of them may be absent from any part."""
+
+    patients: pd.Index
+    matrices: dict[str, Matrix]
+    covariates: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True)
+class Model:
+    """A patient takes the first of `routes` whose inputs they have.
+
+    The network "imputer", if there is one, maps the other modality to the `scarce` one, and
+    `imputation_r2` is its validation R² for each feature. `follow_up` is the time in years up to
+    which the training data support the curves.
+    """
+
+    scalers: dict[str, Scaler]
+    grid: TimeGrid
+    follow_up: float
+    networks: dict[str, Network]
+    members: list[Member]
+    routes: list[Route]
+    covariates: CovariateEncoder | None = None
+    imputation_r2: Array | None = None
+    scarce: str = "b"
+    about: dict[str, Any] = field(default_factory=dict)
+
+    def encode(self, profiles: Profiles) -> Iterator[tuple[Route, Array, Arrays]]:
+        """For each route in use: the positions of its patients, and their scaled inputs."""
+        patients = profiles.patients
+        has = {name: m.patients.get_indexer(patients) >= 0 for name, m in profiles.matrices.items()}
+        if self.covariates and profiles.covariates is not None:
+            known = profiles.covariates.reindex(patients)
+            has["covariates"] = known[self.covariates.names].notna().any(axis=1).to_numpy()
+        left = np.ones(len(patients), bool)
+        for route in self.routes:
+            taken = reduce(np.logical_and, (has.get(name, False) for name in route.inputs), left)
+            if not taken.any():
+                continue
+            left, inputs = left & ~taken, {}
+            for name in route.inputs:
+                if name in self.scalers:
+                    scaled = self.scalers[name].transform(profiles.matrices[name], patients[taken])
+                elif self.covariates:
+                    scaled = self.covariates.transform(known[taken])
+                # In float32 a patient's result would shift with the number of rows beside it.
+                inputs[name] = scaled.astype(np.float64)
+            yield route, np.flatnonzero(taken), inputs
+
+    def parts(self, route: Route) -> Iterator[tuple[Member, float, Network]]:
+        for member in self.members:
+            if weight := route.weights.get(member.name):
+                chain = (self.networks[name] for name in member.networks)
+                yield member, weight, reduce(Network.then, chain)
+
+    def logits(self, route: Route, inputs: Arrays) -> Array:
+        nothing = np.empty((len(inputs[route.inputs[0]]), 0))
+        return np.sum(
+            [
+                weight * network(np.hstack([nothing, *(inputs[name] for name in member.inputs)]))
+                for member, weight, network in self.parts(route)
+            ],
+            axis=0,
+        )
+
+    def curves(self, profiles: Profiles) -> tuple[Curves, Array]:
+        """Every patient's curve, and the inputs that it came from: "" if no route serves them."""
+        logits = np.zeros((len(profiles.patients), len(self.grid)))
+        used = np.full(len(logits), "", object)
+        for route, rows, inputs in self.encode(profiles):
+            logits[rows], used[rows] = self.logits(route, inputs), "+".join(route.inputs)
+        return self.grid.curves(logits), used
+
+    def swapped(self) -> "Model":
+        """The same model with the names A and B exchanged."""
+        return replace(
+            self,
+            scalers={OTHER[name]: scaler for name, scaler in self.scalers.items()},
+            members=[replace(m, inputs=[OTHER[name] for name in m.inputs]) for m in self.members],
+            routes=[
+                replace(r, inputs=sorted(OTHER[name] for name in r.inputs)) for r in self.routes
+            ],
+            scarce=OTHER[self.scarce],
+        )
+
+    def save(self, folder: str | Path) -> None:
+        arrays = {} if self.imputation_r2 is None else {"imputation_r2": self.imputation_r2}
+        for name, scaler in self.scalers.items():
+            arrays |= nest(f"scalers.{name}", scaler.arrays())
+        for name, network in self.networks.items():
+            arrays |= nest(f"networks.{name}", network.arrays())
+        manifest = {
+            "about": self.about,
+            "scarce": self.scarce,
+            "edges": self.grid.edges.tolist(),
+            "follow_up": self.follow_up,
+            "routes": [asdict(route) for route in self.routes],
+            "members": [asdict(member) for member in self.members],
+            "networks": list(self.networks),
+            "covariates": self.covariates and asdict(self.covariates),
+            "modalities": {
+                name: {"log_counts": scaler.log_counts, "features": list(scaler.features)}
+                for name, scaler in self.scalers.items()
+            },
+        }
+        with replacing_folder(Path(folder), "model") as draft:
+            (draft / WEIGHTS).write_bytes(safetensors.numpy.save(arrays))
+            write_manifest(draft, "model", manifest)
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Model":
+        """A model folder holds only JSON and arrays, so loading runs no code from it."""
+        folder = Path(folder)
+        saved = read_manifest(folder, "model")
+        try:
+            arrays = safetensors.numpy.load_file(folder / WEIGHTS)
+            return cls(
+                {
+                    name: Scaler(pd.Index(m["features"]), m["log_counts"], **statistics)
+                    for name, m in saved["modalities"].items()
+                    for statistics in [unnest(f"scalers.{name}", arrays)]
+                },
+                TimeGrid(np.array(saved["edges"])),
+                saved["follow_up"],
+                {
+                    n: Network.from_arrays(unnest(f"networks.{n}", arrays))
+                    for n in saved["networks"]
+                },
+                [Member(**member) for member in saved["members"]],
+                [Route(**route) for route in saved["routes"]],
+                saved["covariates"] and CovariateEncoder(**saved["covariates"]),
+                arrays.get("imputation_r2"),
+                saved["scarce"],
+                saved["about"],
+            )
+        except (OSError, KeyError, TypeError, safetensors.SafetensorError) as error:
+            raise InputError(f"{folder} is damaged ({error}). Restore it from a copy.") from None

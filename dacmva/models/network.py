@@ -1,0 +1,59 @@
+"""A trained network as plain arrays, so that using it needs neither PyTorch nor pickle."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dacmva.arrays import Array, Arrays
+
+ACTIVATIONS = {
+    "linear": lambda x: x,
+    "relu": lambda x: np.maximum(x, 0),
+    "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(x / 2),
+}
+ROWS_PER_PASS = 4096
+
+
+@dataclass(frozen=True)
+class Layer:
+    weight: Array  # inputs x outputs
+    bias: Array
+    activation: str = "linear"
+
+
+@dataclass(frozen=True)
+class Network:
+    layers: tuple[Layer, ...]
+
+    def __call__(self, inputs: Array) -> Array:
+        """The outputs for each row, in the wider of the inputs' and the weights' precision."""
+        parts = []
+        for x in np.split(inputs, range(ROWS_PER_PASS, len(inputs), ROWS_PER_PASS)):
+            for layer in self.layers:
+                x = ACTIVATIONS[layer.activation](x @ layer.weight + layer.bias)
+            parts.append(x)
+        return np.concatenate(parts)
+
+    def then(self, other: "Network") -> "Network":
+        return Network(self.layers + other.layers)
+
+    def first_outputs(self, count: int) -> "Network":
+        *body, last = self.layers
+        return Network((*body, Layer(last.weight[:, :count], last.bias[:count], last.activation)))
+
+    def arrays(self) -> Arrays:
+        return {
+            f"{depth}.{layer.activation}.{name}": np.ascontiguousarray(values, np.float32)
+            for depth, layer in enumerate(self.layers)
+            for name, values in (("weight", layer.weight), ("bias", layer.bias))
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> "Network":
+        stems = {name.rpartition(".")[0] for name in arrays}
+        return cls(
+            tuple(
+                Layer(arrays[f"{stem}.weight"], arrays[f"{stem}.bias"], stem.partition(".")[2])
+                for stem in sorted(stems, key=lambda stem: int(stem.partition(".")[0]))
+            )
+        )

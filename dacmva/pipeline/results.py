@@ -1,0 +1,166 @@
+"""A study's results as tidy tables, put together from its problems' assessments."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dacmva.arrays import Array
+from dacmva.evaluation import inference
+from dacmva.evaluation.calibration import D_BINS, d_calibration_p
+from dacmva.evaluation.inference import Estimate
+from dacmva.methods import METHODS
+from dacmva.pipeline.assessment import Assessment
+from dacmva.pipeline.problem import mp_label
+
+INTERVAL = ["estimate", "low", "high"]
+COLUMNS = {
+    "metrics": ["mp", "method", "metric", "part", *INTERVAL, "patients", "note"],
+    "imputation": ["mp", "imputer", "metric", "part", *INTERVAL, "patients", "note"],
+    "differences": ["mp", "family", "metric", "first", "second", *INTERVAL, "p", "p_holm", "note"],
+    "tests": ["mp", "test", "first", "second", "p"],
+    "features": ["mp", "imputer", "feature", "r2", "correlation"],
+    "folds": ["mp", "fold", "method", "metric", "estimate"],
+}
+
+
+@dataclass
+class Results:
+    """What `Study.run` and `Study.evaluate` return. docs/evaluation.md describes each table."""
+
+    about: dict[str, Any]
+    patients: pd.DataFrame
+    choices: pd.DataFrame
+    metrics: pd.DataFrame
+    imputation: pd.DataFrame
+    differences: pd.DataFrame
+    tests: pd.DataFrame
+    features: pd.DataFrame
+    folds: pd.DataFrame
+    models: dict[str, Path] = field(default_factory=dict)  # the promoted model, by mp
+    folder: Path | None = None
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {name: v for name, v in vars(self).items() if isinstance(v, pd.DataFrame)}
+
+    def score(self, method: str, metric: str = "ctd", mp: float | str | None = None) -> pd.Series:
+        """One row of `metrics`. `mp` may be left out if only one was run."""
+        rows = self.metrics[(self.metrics["method"] == method) & (self.metrics["metric"] == metric)]
+        if mp is not None:
+            rows = rows[rows["mp"] == (mp if isinstance(mp, str) else mp_label(mp))]
+        if len(rows) != 1:
+            raise KeyError(
+                f"{len(rows)} rows have method {method!r}, metric {metric!r} and mp {mp}"
+            )
+        return rows.iloc[0]
+
+
+def collect(assessments: list[Assessment], folds: int | None, about: dict[str, Any]) -> Results:
+    rows: dict[str, list[dict[str, Any]]] = {name: [] for name in ("patients", "choices", *COLUMNS)}
+    for mp in dict.fromkeys(assessment.mp for assessment in assessments):
+        cells = [assessment for assessment in assessments if assessment.mp == mp]
+        for table, row in _rows(cells, folds):
+            rows[table].append({"mp": mp_label(mp), **row})
+    tables = {
+        name: pd.DataFrame(content, columns=COLUMNS.get(name)) for name, content in rows.items()
+    }
+    families = tables["differences"].groupby(["mp", "family", "metric"])["p"]
+    tables["differences"]["p_holm"] = families.transform(lambda p: inference.holm(p.to_numpy()))
+    return Results(about, **tables)
+
+
+def _rows(cells: list[Assessment], folds: int | None) -> Iterator[tuple[str, dict[str, Any]]]:
+    for cell in cells:
+        for counts in cell.patients:
+            yield "patients", {"fold": cell.fold, "missing_percent": cell.missing_percent, **counts}
+        for choice in cell.choices:
+            yield "choices", {"fold": cell.fold, **choice}
+    once = cells[:folds]  # the first repeat, in which each patient is tested once
+    for table, kind, column in (
+        ("metrics", "survival", "method"),
+        ("imputation",) * 2 + ("imputer",),
+    ):
+        cards = [getattr(cell, kind) for cell in cells]
+        for name, *key in dict.fromkeys((n, *k) for card in cards for n in card for k in card[n]):
+            samples = [card.get(name, {}).get(tuple(key), "no patients") for card in cards]
+            estimate = asdict(_combine(samples, folds))
+            patients = sum(cell.scored.get((kind, name), 0) for cell in once)
+            yield (
+                table,
+                {column: name, "metric": key[0], "part": key[1], "patients": patients} | estimate,
+            )
+            for cell, values in zip(cells, samples, strict=True):
+                if folds and kind == "survival" and not key[1] and not isinstance(values, str):
+                    about = {"fold": cell.fold, "method": name, "metric": key[0]}
+                    yield "folds", about | {"estimate": values[0]}
+    for pair in dict.fromkeys(pair for cell in cells for pair in cell.pairs):
+        first, second, metric = pair
+        family = f"{first} and baselines" if METHODS[second].baseline else "methods"
+        estimate = asdict(
+            _difference([cell.pairs[pair] for cell in cells if pair in cell.pairs], folds)
+        )
+        yield (
+            "differences",
+            {"family": family, "metric": metric, "first": first, "second": second} | estimate,
+        )
+    for test, first, second, p in _tests(cells, once, folds):
+        yield "tests", {"test": test, "first": first, "second": second, "p": p}
+    if features := [table for cell in cells for table in cell.features]:
+        means = pd.concat(features).groupby(["imputer", "feature"], as_index=False).mean()
+        yield from (("features", row) for row in means.to_dict("records"))
+
+
+def _combine(samples: list[Array | str], folds: int | None) -> Estimate:
+    defined = [values for values in samples if not isinstance(values, str)]
+    if not defined:
+        return Estimate(note=str(samples[0]))
+    if not folds:
+        return inference.bootstrap_interval(defined[0])
+    note = f"defined in {len(defined)} of {len(samples)} folds" * (len(defined) < len(samples))
+    return inference.fold_interval([values[0] for values in defined], folds, note)
+
+
+def _difference(pairs: list[tuple[Array | str, Array | str]], folds: int | None) -> Estimate:
+    def subtract(first: Array | str, second: Array | str) -> Array | str:
+        if isinstance(first, str) or isinstance(second, str):
+            return first if isinstance(first, str) else second
+        return first - second
+
+    differences = [subtract(*pair) for pair in pairs]
+    if folds or isinstance(differences[0], str):
+        return _combine(differences, folds)
+    return inference.bootstrap_difference(differences[0])
+
+
+def _tests(
+    cells: list[Assessment], once: list[Assessment], folds: int | None
+) -> Iterator[tuple[str, str, str, float]]:
+    for name in dict.fromkeys(name for cell in once for name in cell.survival):
+        scored = [cell for cell in once if name in cell.survival]
+        sizes = [cell.scored["survival", name] for cell in scored]
+        deciles = [("d_calibration", str(decile + 1)) for decile in range(D_BINS)]
+        shares = [[cell.survival[name][decile][0] for decile in deciles] for cell in scored]
+        pooled = np.average(np.array(shares, float), axis=0, weights=sizes)
+        yield "d_calibration", name, "", d_calibration_p(pooled, sum(sizes))
+
+    errors = pd.DataFrame(
+        {name: pd.concat([c.errors[name] for c in once if c.errors]) for name in once[0].errors}
+    )
+    for name in ("cm-vae", "cm-vae-adv"):
+        for rival in ("tdimpute", "ridge"):
+            if {name, rival} <= set(errors):
+                p = inference.wilcoxon_greater(errors[rival].to_numpy(), errors[name].to_numpy())
+                yield "wilcoxon_over_patients", name, rival, p
+
+    for (rival, name, metric), (theirs, ours) in {} if folds else cells[0].pairs.items():
+        wanted = rival == "tdimpute" and name.startswith("cm-vae") and metric == "ctd"
+        if wanted and not (isinstance(ours, str) or isinstance(theirs, str)):
+            yield (
+                "wilcoxon_over_resamples",
+                name,
+                rival,
+                inference.wilcoxon_greater(ours[1:], theirs[1:]),
+            )

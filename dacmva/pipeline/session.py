@@ -1,0 +1,187 @@
+"""A study folder while one command works in it: its lock, journal, engine and tracker."""
+
+import os
+import platform
+import threading
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
+
+from dacmva.arrays import digest
+from dacmva.errors import DacmvaError, InputError
+from dacmva.folders import check_writable, read_manifest, write_manifest
+from dacmva.journal import Journal
+from dacmva.report.progress import Progress
+from dacmva.search.cluster import Request
+from dacmva.search.engine import Engine
+from dacmva.search.search import Search
+from dacmva.search.space import load_spaces, stages_named_in
+from dacmva.search.storage import Storage
+from dacmva.search.task import Plan, Task
+from dacmva.search.trial_set import Ledger, Proposal, TrialSet
+from dacmva.settings import BUDGETS, Settings
+from dacmva.tracking.tracker import tracking
+
+TRAINING_VERSION = 1  # raise it when a change to training outdates the trials in old studies
+LIBRARIES = ("dacmva", "torch", "ray", "optuna", "mlflow", "numpy", "scikit-survival")
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Trials = TypeVar("Trials", bound=TrialSet)
+
+
+class Session:
+    """Runs searches, each once however many threads ask for it.
+
+    The `named` stages follow the command's settings exactly. Any other stage is taken as the
+    study last ran it on the same inputs, if it has.
+    """
+
+    def __init__(self, folder: Path, settings: Settings, named: Collection[str]) -> None:
+        self.folder, self.settings, self.named = folder, settings, named
+        self.spaces = load_spaces(settings.space, settings.paper)
+        self.respaced = stages_named_in(settings.space)
+        self.budget = BUDGETS[settings.budget]
+        self.progress = Progress(settings.quiet)
+        self.engine = Engine(
+            Request(
+                settings.address,
+                settings.cpus_per_trial,
+                settings.gpus_per_trial,
+                settings.max_concurrent,
+            )
+        )
+        self._completed: dict[str, Any] = {}
+        self._turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    @contextmanager
+    def open(self, data_tags: dict[str, str]) -> Iterator[None]:
+        """`data_tags` describe the data to MLflow, and must say nothing of any one patient."""
+        settings = self.settings
+        versions = {f"version.{name}": version(name) for name in LIBRARIES}
+        self.tags = data_tags | versions | {"version.python": platform.python_version()}
+        self.tags |= {"seed": str(settings.seed), "budget": settings.budget}
+        with ExitStack() as stack:
+            try:
+                storage = self._claim(stack)
+                self.journal = Journal(self.folder)
+                self.ledger = Ledger(self.journal, storage, settings.checkpoint_seconds)
+                stack.enter_context(self.progress.showing())
+                stack.enter_context(tracking(self.folder, settings.tracking_uri, self.progress.say))
+                stack.callback(self.engine.close)
+                yield
+            except OSError as error:
+                raise DacmvaError(f"Cannot use {self.folder}: {error}") from error
+
+    def plan(self, stage: str) -> Plan:
+        settings, (trials, epochs) = self.settings, self.budget.effort[stage]
+        return Plan(
+            settings.trials or trials,
+            settings.epochs or epochs,
+            self.spaces[stage],
+            settings.scheduler or ("none" if settings.paper else "asha"),
+            settings.sampler or "tpe",
+        )
+
+    def search(self, task: Task) -> Search:
+        slot, plan = self._slot(task), self.plan(task.stage)
+        plan = replace(plan, space=task.narrow(plan.space))
+        if task.stage not in self.named and (earlier := self.journal.latest_in(slot)):
+            found = Plan.from_json(earlier.plan)
+            if task.stage not in self.respaced or found.space == plan.space:
+                plan = found
+        key = digest(slot, plan.to_json() | {"trials": None})
+        search = Search(self.ledger, self._tagged(task), key, plan, self.settings.seed)
+        return self._complete(search, slot, plan.to_json())
+
+    def train(
+        self,
+        kind: type[Trials],
+        task: Task,
+        epochs: int,
+        proposals: list[Proposal],
+        together: bool = False,
+    ) -> Trials:
+        """Run given configurations to their end."""
+        key = digest(self._slot(task), task.stage, epochs, proposals)
+        trials = kind(self.ledger, self._tagged(task), key, epochs, proposals, together)
+        return self._complete(trials, key, {"trials": len(proposals), "epochs": epochs})
+
+    def together(
+        self, work: Callable[[Item], Result], items: Sequence[Item], most: int | None = None
+    ) -> list[Result]:
+        """`work` on each item, in threads, so that their searches share the workers."""
+        if len(items) <= 1:
+            return [work(item) for item in items]
+        pool = ThreadPoolExecutor(most or len(items))
+        try:
+            futures = [pool.submit(work, item) for item in items]
+            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                future.result()
+            return [future.result() for future in futures]
+        except BaseException as error:
+            self.engine.stop(error if isinstance(error, Exception) else None)
+            raise
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    @property
+    def width(self) -> int:
+        """How many splits to work on at once: enough to fill the workers, and no more."""
+        return max(2, (self.settings.max_concurrent or os.cpu_count() or 1) // 2)
+
+    def _slot(self, task: Task) -> str:
+        settings = self.settings
+        return digest(TRAINING_VERSION, task.trainer, task.key, settings.seed, settings.budget)
+
+    def _tagged(self, task: Task) -> Task:
+        return replace(task, tags=self.tags | task.tags)
+
+    def _complete(self, trials: Trials, slot: str, plan: dict[str, Any]) -> Trials:
+        with self._turns[trials.key]:
+            if trials.key not in self._completed:
+                self.engine.check()
+                trials.open(slot, plan)
+                reused = trials.done
+                if not reused:
+                    with self.progress.watching(trials):
+                        self.engine.run(trials)
+                trials.close()
+                self.progress.completed(trials, reused)
+                # The task holds its data, which must not outlive the split that it belongs to.
+                trials.task = replace(trials.task, data=dict)
+                self._completed[trials.key] = trials
+        completed: Trials = self._completed[trials.key]
+        return completed
+
+    def _claim(self, stack: ExitStack) -> Storage:
+        check_writable(self.folder, "study")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            stack.enter_context(FileLock(self.folder / ".lock", timeout=0))
+        except Timeout:
+            raise InputError(
+                f"Another command is working in {self.folder}. Wait for it, or use another --out."
+            ) from None
+        given = self.settings.storage
+        given = str(Path(given).resolve()) if given and "://" not in given else given
+        if not (self.folder / "study.json").exists():
+            identity = {"id": uuid.uuid4().hex[:8], "name": self.folder.resolve().name}
+            write_manifest(self.folder, "study", identity | {"storage": given})
+        manifest = read_manifest(self.folder, "study")
+        if given and given != manifest["storage"]:
+            raise InputError(
+                f"{self.folder} keeps its weights in {manifest['storage'] or 'its own folder'}. "
+                "Drop --storage, or start another study with --out."
+            )
+        if manifest["storage"]:  # several studies may share one
+            return Storage(f"{manifest['storage'].rstrip('/')}/{manifest['id']}")
+        return Storage(str(self.folder.resolve() / "storage"))

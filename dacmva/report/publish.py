@@ -1,0 +1,61 @@
+"""Writing results into the study, and into the journal for MLflow."""
+
+import re
+
+from dacmva.arrays import digest
+from dacmva.folders import replacing_folder, write_manifest
+from dacmva.options import listed
+from dacmva.pipeline.problem import mp_label
+from dacmva.pipeline.results import Results
+from dacmva.pipeline.session import Session
+from dacmva.report.tables import page
+from dacmva.settings import Settings
+from dacmva.spreadsheets import write_table
+
+NAMED_IN_FOLDER = ("budget", "seed", "folds", "repeats", "missing_by", "scarce", "test_fraction")
+
+
+def publish(results: Results, session: Session) -> None:
+    results.folder = session.folder / "results" / _folder_name(session.settings)
+    text = page(results)
+    with replacing_folder(results.folder, "results") as draft:
+        for name, table in results.tables().items():
+            write_table(table, draft / f"{name}.csv")
+            write_table(table, draft / f"{name}.parquet")
+        (draft / "tables.md").write_text(text, encoding="utf-8")
+        write_manifest(draft, "results", results.about)
+
+    key = digest(text, results.about["fingerprint"])
+    if key in session.journal.results:
+        return
+    runs = []
+    for (mp, method), choices in results.choices.groupby(["mp", "method"], sort=False):
+        metrics = choices[["val_ctd", "val_brier"]].mean().dropna().to_dict()
+        rows = results.metrics.query("mp == @mp and method == @method and part == ''")
+        for _, row in rows.iterrows():
+            for column, suffix in (("estimate", ""), ("low", "_low"), ("high", "_high")):
+                metrics |= {f"test_{row['metric']}{suffix}": v for v in row[[column]].dropna()}
+        tags = {"mp": mp, "method": method}
+        if (about := results.about["promoted"].get(mp)) and about["method"] == method:
+            tags |= {"promoted": "true"} | {
+                k: about[k] for k in ("trial", "search_trial") if k in about
+            }
+        runs.append({"tags": tags, "metrics": metrics})
+    session.journal.write(
+        "results",
+        key=key,
+        folder=results.folder.relative_to(session.folder).as_posix(),
+        tags=session.tags,
+        params=results.about["settings"] | {"horizon": results.about["horizon"]},
+        runs=runs,
+    )
+
+
+def _folder_name(settings: Settings) -> str:
+    """Such as `mp90_cm-vae-ov_folds-5`, so that different analyses do not replace each other."""
+    parts = [f"mp{'-'.join(map(mp_label, settings.mps))}"] if settings.mps != [None] else []
+    parts.append("+".join(listed(settings.method)))
+    for name in NAMED_IN_FOLDER:
+        if (value := getattr(settings, name)) != getattr(Settings, name):
+            parts.append(f"{name.replace('_', '-')}-{value}")
+    return re.sub(r"[^\w.+-]", "", "_".join(parts))[:200]

@@ -1,0 +1,1 @@
+"""Spaces, TPE, ASHA and promotion: the only home of Ray and Optuna."""

@@ -1,0 +1,173 @@
+"""A study's options, and the budgets that fill in what they leave open."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dacmva import methods
+from dacmva.errors import InputError, check_choice
+from dacmva.options import listed, listed_numbers
+
+
+@dataclass(frozen=True)
+class Budget:
+    effort: dict[str, tuple[int, int]]  # trials and epochs of each stage
+    finalists: int
+    seeds: int  # for each finalist
+
+
+def _effort(
+    a: tuple[int, int], b: tuple[int, int], s: tuple[int, int]
+) -> dict[str, tuple[int, int]]:
+    return {"vae-a": a, "vae-b": b, "tdimpute": b, "survival": s}
+
+
+BUDGETS = {
+    "quick": Budget(_effort((3, 12), (4, 36), (6, 24)), finalists=2, seeds=2),
+    "standard": Budget(_effort((6, 24), (16, 96), (16, 48)), finalists=3, seeds=3),
+    "paper": Budget(_effort((1, 400), (3, 400), (1, 400)), finalists=1, seeds=1),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The study options.
+
+    Parameters
+    ----------
+    data
+        A cohort folder from `dacmva prepare`. Without it, a simulated cohort is used.
+    out
+        The study's folder. The default is runs/COHORT.
+    mp
+        Hide B until this percentage of the training patients lack it. Several: 4,90,95.
+    method
+        A method's name, several with commas, `paper` for its seven, or `all` with the baselines.
+    seed
+        Decides the split, the mask and every trial's seed.
+    budget
+        quick, standard, or paper for the paper's own settings.
+    trials
+        Trials in each search, in place of the budget's. A higher number extends a search.
+    epochs
+        Epochs of a trial that is not stopped early, in place of the budget's.
+    space
+        A YAML file of settings to search or fix, laid over the shipped spaces.
+    scheduler
+        asha stops weak trials early, and none does not. The paper's budget uses none.
+    sampler
+        tpe or random.
+    test_fraction
+        The share of patients kept for testing: 0.1 unless the cohort has a split column. With 0,
+        everyone trains or validates.
+    folds
+        Run the whole pipeline, tuning included, inside each of this many folds.
+    repeats
+        How often to repeat the folds with another shuffle.
+    missing_by
+        Hide B by patient, or for a whole group or centre at a time.
+    scarce
+        Which modality is the scarce one, a or b.
+    scaling
+        standard (clipped and standardised), or minmax as in the paper.
+    features_a
+        The most features of A to keep, by variance: 5,000, or 1,000 if A is the scarce one.
+    features_b
+        The most features of B to keep, by variance: 1,000, or 5,000 if A is the scarce one.
+    cpus_per_trial
+        The default is 1.
+    gpus_per_trial
+        Fractions share a card. The default is 0.25 if Ray sees a GPU, and 0 turns GPUs off.
+    max_concurrent
+        The most trials at once. With 1, a search repeats exactly.
+    address
+        A running Ray cluster to join, in place of a private Ray on this machine.
+    storage
+        A shared folder or s3:// address for the workers' files. The default is inside the study.
+    tracking_uri
+        An MLflow server or database, in place of STUDY/mlflow.db.
+    checkpoint_seconds
+        How often a running trial saves its state.
+    quiet
+        Print nothing but errors.
+    """
+
+    data: Path | None = None
+    out: Path | None = None
+    mp: str | float | Sequence[float] | None = None
+    method: str | Sequence[str] = methods.DEFAULT_METHOD
+    seed: int = 0
+    budget: str = "standard"
+    trials: int | None = None
+    epochs: int | None = None
+    space: Path | None = None
+    scheduler: str | None = None
+    sampler: str | None = None
+    test_fraction: float | None = None
+    folds: int | None = None
+    repeats: int = 1
+    missing_by: str = "patient"
+    scarce: str = "b"
+    scaling: str | None = None
+    features_a: int | None = None
+    features_b: int | None = None
+    cpus_per_trial: float | None = None
+    gpus_per_trial: float | None = None
+    max_concurrent: int | None = None
+    address: str | None = None
+    storage: str | None = None
+    tracking_uri: str | None = None
+    checkpoint_seconds: float = 60
+    quiet: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("--budget", self.budget, BUDGETS)
+        check_choice("--scheduler", self.scheduler, (None, "asha", "none"))
+        check_choice("--sampler", self.sampler, (None, "tpe", "random"))
+        check_choice("--missing-by", self.missing_by, ("patient", "group", "centre"))
+        check_choice("--scarce", self.scarce, ("a", "b"))
+        check_choice("--scaling", self.scaling, (None, "standard", "minmax"))
+        counts = ("trials", "epochs", "repeats", "features_a", "features_b", "max_concurrent")
+        for name, least in {**dict.fromkeys(counts, 1), "folds": 2, "seed": 0}.items():
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, int) and value >= least):
+                raise _refusal(name, value, f"a whole number, {least} or more")
+        for mp in self.mps:
+            if mp is not None and not 0 <= mp < 100:
+                rule = "at least 0 and below 100, since some patients must keep both modalities"
+                raise _refusal("mp", f"{mp:g}", rule)
+        if self.test_fraction is not None and not 0 <= self.test_fraction <= 0.9:
+            raise _refusal("test_fraction", self.test_fraction, "from 0 to 0.9")
+        if self.cpus_per_trial is not None and not self.cpus_per_trial >= 0.01:
+            raise _refusal("cpus_per_trial", self.cpus_per_trial, "at least 0.01")
+        gpus = self.gpus_per_trial
+        if gpus is not None and not (0 <= gpus <= 1):
+            raise _refusal("gpus_per_trial", gpus, "from 0 to 1, since a trial uses one card")
+        if self.folds and self.test_fraction is not None:
+            raise InputError("--folds tests every patient in turn. Drop --test-fraction.")
+        if self.repeats > 1 and not self.folds:
+            raise InputError("--repeats repeats the folds. Add --folds.")
+        if not self.methods:
+            raise InputError("--method names no method.")
+
+    @property
+    def mps(self) -> list[float | None]:
+        return [*listed_numbers("--mp", self.mp)] or [None]
+
+    @property
+    def methods(self) -> list[methods.Method]:
+        return methods.resolve(listed(self.method))
+
+    @property
+    def paper(self) -> bool:
+        return self.budget == "paper"
+
+    @property
+    def most_features(self) -> dict[str, int]:
+        """By role: "b" is the scarce modality here, whichever the cohort calls so."""
+        plentiful, scarce = (self.features_a, self.features_b)[:: 1 if self.scarce == "b" else -1]
+        return {"a": plentiful or 5000, "b": scarce or 1000}
+
+
+def _refusal(name: str, value: object, rule: str) -> InputError:
+    return InputError(f"--{name.replace('_', '-')} {value} is not possible: it must be {rule}.")

@@ -1,0 +1,63 @@
+"""The driver's side of tracking: a child process that copies the journal into MLflow.
+
+A search never waits for that process, so a slow or dead server cannot hold it up.
+"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+URI_VARIABLE = "DACMVA_TRACKING_URI"  # not an argument, since a URI may hold a password
+LOG = "tracking.log"
+
+
+def default_uri(study: Path) -> str:
+    return f"sqlite:///{quote(study.resolve().as_posix(), safe='/: ')}/mlflow.db"
+
+
+def mlflow_environment(inherited: Mapping[str, str]) -> dict[str, str]:
+    """MLflow with its calls home switched off, and quick to give up on a server."""
+    patience = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
+    private = {
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "DO_NOT_TRACK": "1",
+        "MLFLOW_MODEL_CATALOG_URI": "",
+        "MLFLOW_SKIP_PIP_REQUIREMENTS_CHECK": "true",
+    }
+    return patience | dict(inherited) | private
+
+
+@contextmanager
+def tracking(study: Path, uri: str | None, say: Callable[[str], None]) -> Iterator[None]:
+    """The follower runs until its input closes, which also happens if the driver is killed."""
+    with (study / LOG).open("w") as log:
+        follower = subprocess.Popen(
+            [sys.executable, "-m", "dacmva.tracking.follower", str(study)],
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            env=mlflow_environment(os.environ) | {URI_VARIABLE: uri or default_uri(study)},
+            start_new_session=True,  # Ctrl-C is the driver's to handle
+        )
+    patience = None
+    try:
+        yield
+    except KeyboardInterrupt:
+        patience = 3
+        raise
+    finally:
+        try:
+            follower.communicate(timeout=patience)
+        except subprocess.TimeoutExpired:
+            pass
+        finally:
+            follower.kill()
+        if follower.wait():
+            say(
+                f"MLflow is behind (see {study / LOG}). No result is lost: it catches up the next "
+                "time that this command runs."
+            )

@@ -1,0 +1,1 @@
+"""One plain class a stage. Nothing here knows of Ray, MLflow or test outcomes."""

@@ -1,0 +1,106 @@
+"""scikit-survival's ridge Cox model and random survival forest."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import KFold
+from sksurv.ensemble import RandomSurvivalForest
+from sksurv.linear_model import CoxnetSurvivalAnalysis
+from sksurv.linear_model.coxph import BreslowEstimator
+from sksurv.util import Surv
+
+from dacmva.arrays import Array, Arrays
+from dacmva.evaluation.concordance import antolini_sums
+from dacmva.evaluation.curves import Curves
+from dacmva.evaluation.validation import ValidationScorer
+from dacmva.training.contract import Standing
+from dacmva.training.one_shot import OneShotTrainer
+
+PENALTIES = np.geomspace(100, 0.01, 9)
+FOLDS, TREES, LEAF_PATIENTS, FOREST_TIMES = 5, 100, 15, 60
+
+# Survival of the query rows at the given times, from training inputs, times and events.
+Fit = Callable[[Array, Array, Array, Array, Array, int], Array]
+
+
+class _BaselineTrainer(OneShotTrainer):
+    """Data: training `x`, `time` and `event`; `edges`; the `validation` and `test` inputs; and
+    what `ValidationScorer` reads. It exports the test curves, as these models are not deployed.
+    """
+
+    curves: Fit
+
+    def fit(self, seed: int) -> tuple[Arrays, Standing]:
+        x, time, event, edges = (self.data[name] for name in ("x", "time", "event", "edges"))
+        validation = self.data["validation"]
+        survival = self.curves(
+            x, time, event, np.vstack([validation, self.data["test"]]), edges, seed
+        )
+        survival[:, 0] = 1
+        scorer = ValidationScorer(*(self.data[name] for name in ValidationScorer.INPUTS))
+        scores = scorer(Curves(edges, survival[: len(validation)]))
+        return {"survival": survival[len(validation) :]}, Standing(
+            scorer.loss(scores), None, scores
+        )
+
+
+def ridge_cox(x: Array, time: Array, event: Array, query: Array, times: Array, seed: int) -> Array:
+    """The penalty is chosen by cross-validated C_td within the training patients."""
+    # A ridge fit is the same after a rotation, and far quicker on few, uncorrelated columns.
+    centre = x.mean(axis=0, dtype=np.float64)
+    _, strengths, axes = np.linalg.svd(x - centre, full_matrices=False)
+    axes = axes[strengths >= 1e-6 * strengths[0]]
+    x, query = (x - centre) @ axes.T, (query - centre) @ axes.T
+    credit, pairs = np.zeros(len(PENALTIES)), np.zeros(len(PENALTIES))
+    for train, held in KFold(min(FOLDS, len(x)), shuffle=True, random_state=seed).split(x):
+        ones = np.ones((1, len(held)), np.float32)
+        for place, survival in enumerate(
+            _cox_path(x[train], time[train], event[train], x[held], times)
+        ):
+            sums = antolini_sums(time[held], event[held], Curves(times, survival), ones)
+            credit[place], pairs[place] = credit[place] + sums[0][0], pairs[place] + sums[1][0]
+    path = _cox_path(x, time, event, query, times)
+    return path[int(np.argmax((credit * (pairs == pairs[0]))[: len(path)]))]
+
+
+def _cox_path(x: Array, time: Array, event: Array, query: Array, times: Array) -> list[Array]:
+    if not event.any():
+        return [np.ones((len(query), len(times)))] * len(PENALTIES)
+    # Coxnet is scikit-survival's fast solver. It wants some lasso, so it gets a trace.
+    model = CoxnetSurvivalAnalysis(l1_ratio=1e-8, alphas=PENALTIES, tol=1e-6)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "all coefficients are zero")
+        model.fit(x, Surv.from_arrays(event, time))
+    path = []
+    for weights in model.coef_.T:
+        breslow = BreslowEstimator().fit(x @ weights, event, time)
+        hazard = _steps(breslow.unique_times_, breslow.cum_baseline_hazard_.y[None], times, 0)
+        path.append(np.exp(-np.exp((query @ weights).clip(max=50))[:, None] * hazard))
+    return path
+
+
+def survival_forest(
+    x: Array, time: Array, event: Array, query: Array, times: Array, seed: int
+) -> Array:
+    # A tree stores a curve over all distinct times in every node, so times are rounded up.
+    knots = np.union1d(np.quantile(time, np.linspace(0, 1, FOREST_TIMES)), times)
+    forest = RandomSurvivalForest(TREES, min_samples_leaf=LEAF_PATIENTS, random_state=seed)
+    forest.fit(x, Surv.from_arrays(event, knots[np.searchsorted(knots, time)]))
+    survival = forest.predict_survival_function(query, return_array=True)
+    return _steps(forest.unique_times_, survival, times, 1)
+
+
+def _steps(knots: Array, values: Array, times: Array, before: float) -> Array:
+    padded = np.hstack([np.full((len(values), 1), before), values])
+    return padded[:, np.searchsorted(knots, times, "right")]
+
+
+class CoxTrainer(_BaselineTrainer):
+    curves = staticmethod(ridge_cox)
+
+
+class ForestTrainer(_BaselineTrainer):
+    curves = staticmethod(survival_forest)

@@ -1,0 +1,18 @@
+"""Ridge regression whose penalty is chosen by leave-one-out error, from one decomposition."""
+
+import numpy as np
+
+from dacmva.arrays import Array
+from dacmva.models.network import Layer
+
+PENALTIES = np.geomspace(1e-3, 1e3, 19)  # times the mean squared length of a row
+
+
+def ridge_by_leave_one_out(x: Array, y: Array) -> tuple[Layer, ...]:
+    """The map from `x` to `y` (rows x outputs), as one dense layer."""
+    from sklearn.linear_model import RidgeCV
+
+    x = x.astype(np.float64)
+    fit = RidgeCV(PENALTIES * max(x.var(axis=0).sum(), 1e-12)).fit(x, y)
+    weight = fit.coef_.reshape(y.shape[1], -1).T
+    return (Layer(weight.astype(np.float32), np.float32(fit.intercept_).reshape(-1)),)

@@ -1,0 +1,6 @@
+"""Search stage A. Takes the options of `dacmva tune`."""
+
+from dacmva.cli import main
+
+if __name__ == "__main__":
+    main("tune", "vae-a")
