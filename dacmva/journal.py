@@ -123,7 +123,7 @@ class Journal:
 
 def search_title(stage: str, tags: dict[str, str]) -> str:
     mp = f"mp {tags['mp']}" if tags.get("mp", "none") != "none" else None
-    return " ".join(filter(None, (stage, tags.get("method"), mp, tags.get("fold"))))
+    return " ".join(dict.fromkeys(filter(None, (stage, tags.get("method"), mp, tags.get("fold")))))
 
 
 def read_events(path: Path, offset: int = 0) -> Iterator[tuple[Event, int]]:

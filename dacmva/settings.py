@@ -1,32 +1,13 @@
-"""A study's options, and the budgets that fill in what they leave open."""
+"""A study's options."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from dacmva import methods
+from dacmva.budgets import BUDGETS
 from dacmva.errors import InputError, check_choice
 from dacmva.options import listed, listed_numbers
-
-
-@dataclass(frozen=True)
-class Budget:
-    effort: dict[str, tuple[int, int]]  # trials and epochs of each stage
-    finalists: int
-    seeds: int  # for each finalist
-
-
-def _effort(
-    a: tuple[int, int], b: tuple[int, int], s: tuple[int, int]
-) -> dict[str, tuple[int, int]]:
-    return {"vae-a": a, "vae-b": b, "tdimpute": b, "survival": s}
-
-
-BUDGETS = {
-    "quick": Budget(_effort((3, 12), (4, 36), (6, 24)), finalists=2, seeds=2),
-    "standard": Budget(_effort((6, 24), (16, 96), (16, 48)), finalists=3, seeds=3),
-    "paper": Budget(_effort((1, 400), (3, 400), (1, 400)), finalists=1, seeds=1),
-}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -65,10 +65,11 @@ class Cohort:
         )
 
     def describe(self) -> str:
-        paired, groups = (self.has_a & self.has_b).sum(), self.labels("group")
+        paired = (self.has_a & self.has_b).sum()
+        groups = self.clinical["group"].nunique() if "group" in self.clinical else 0
         return (
             f"{len(self.patients):,} {'SIMULATED ' * self.simulated}patients"
-            f"{'' if groups is None else f' in {len(set(groups))} groups'}, "
+            f"{f' in {groups} groups' * (groups > 1)}, "
             f"{self.event.sum():,} deaths, follow-up median {np.median(self.time):.1f} and longest "
             f"{self.time.max():.1f} years. A: {self.has_a.sum():,} x {len(self.a.features):,}; "
             f"B: {self.has_b.sum():,} x {len(self.b.features):,}; {paired:,} pairs."

@@ -10,6 +10,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from dacmva.models.linear import linear
 from dacmva.models.network import Layer, Network
 from dacmva.models.randomness import Streams
 
@@ -71,7 +72,7 @@ class Mlp:
             if present is not None and self.dropout:
                 kept = self.streams.uniform(*x.shape[1:]).ge_(self.dropout)
                 x = x * kept.div_(1 - self.dropout)
-            x = linear(x, self.weights[depth], self.biases[depth]).relu_()
+            x = linear(x, self.weights[depth], self.biases[depth]).relu()
             if depth in self.norms and present is not None:
                 x = self.norms[depth].train(x, present)
             elif depth in self.norms:
@@ -102,7 +103,3 @@ class Mlp:
             arrays = (part.detach().cpu().numpy().copy() for part in (weight, bias[0]))
             layers.append(Layer(next(arrays), next(arrays), activation))
         return Network(tuple(layers))
-
-
-def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return torch.baddbmm(bias, x, weight)

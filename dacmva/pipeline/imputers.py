@@ -53,7 +53,8 @@ def search_vae_a(session: Session, partition: Partition) -> Search:
 
     key, tags = digest(a.key, partition.train), {"fold": fold} if fold else {}
     trainer = "dacmva.training.vae:VaeTrainer"
-    return session.search(Task("vae-a", trainer, key, data, tags, bracket="latent"))
+    rows = int((a.has & partition.train).sum())
+    return session.search(Task("vae-a", trainer, key, data, tags, rows, bracket="latent"))
 
 
 def search_vae_b(session: Session, problem: Problem, adversarial: bool) -> tuple[Search, Search]:
@@ -93,8 +94,8 @@ def search_vae_b(session: Session, problem: Problem, adversarial: bool) -> tuple
     name, trainer, rungs = "cm-vae", "cross_modal:CrossModalTrainer", Task.rungs
     if adversarial:  # no rung before the discriminator has had its say
         name, trainer, rungs = "cm-vae-adv", "adversarial:AdversarialTrainer", (1 / 3, 2 / 3)
-    tags = problem.tags | {"method": name}
-    task = Task("vae-b", f"dacmva.training.{trainer}", key, data, tags, rungs, narrow=narrow)
+    tags, rows = problem.tags | {"method": name}, int((problem.has_b & part.train).sum())
+    task = Task("vae-b", f"dacmva.training.{trainer}", key, data, tags, rows, rungs, narrow=narrow)
     return stage_a, session.search(task)
 
 
@@ -112,7 +113,8 @@ def search_tdimpute(session: Session, problem: Problem) -> Search:
         "dacmva.training.tdimpute:TdImputeTrainer",
         problem.tags | {"method": "tdimpute"},
     )
-    return session.search(Task("tdimpute", trainer, _key(problem), data, tags))
+    rows = int((problem.paired & part.train).sum())
+    return session.search(Task("tdimpute", trainer, _key(problem), data, tags, rows))
 
 
 def _cross_modal(session: Session, problem: Problem, adversarial: bool) -> Imputer:

@@ -19,6 +19,7 @@ from dacmva.search.space import Parameter, Space
 from dacmva.search.task import Task
 from dacmva.training.configs import SurvivalConfig
 
+RUNGS = (1 / 3, 2 / 3)  # a small cohort is still warming up before that
 NO_THRESHOLD = 1e8
 SMALL_NETWORK = 300_000  # weights; up to here a CPU trains several seeds faster as one batch
 
@@ -58,7 +59,8 @@ def survival_task(problem: Problem, method: Method, imputer: Imputer | None) -> 
         "dacmva.training.survival:SurvivalTrainer",
         problem.tags | {"method": method.name},
     )
-    return Task("survival", trainer, key, data, tags, exports=False, narrow=narrow)
+    rows = int(((inputs.has | (method.use == "add")) & part.train).sum())
+    return Task("survival", trainer, key, data, tags, rows, RUNGS, exports=False, narrow=narrow)
 
 
 def fit_network(

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 
 from dacmva.arrays import digest
+from dacmva.budgets import BUDGETS
 from dacmva.errors import DacmvaError, InputError
 from dacmva.folders import check_writable, read_manifest, write_manifest
 from dacmva.journal import Journal
@@ -27,7 +28,7 @@ from dacmva.search.space import load_spaces, stages_named_in
 from dacmva.search.storage import Storage
 from dacmva.search.task import Plan, Task
 from dacmva.search.trial_set import Ledger, Proposal, TrialSet
-from dacmva.settings import BUDGETS, Settings
+from dacmva.settings import Settings
 from dacmva.tracking.tracker import tracking
 
 TRAINING_VERSION = 1  # raise it when a change to training outdates the trials in old studies
@@ -81,18 +82,18 @@ class Session:
             except OSError as error:
                 raise DacmvaError(f"Cannot use {self.folder}: {error}") from error
 
-    def plan(self, stage: str) -> Plan:
-        settings, (trials, epochs) = self.settings, self.budget.effort[stage]
+    def plan(self, stage: str, rows: int) -> Plan:
+        settings, effort = self.settings, self.budget.effort[stage]
         return Plan(
-            settings.trials or trials,
-            settings.epochs or epochs,
+            settings.trials or effort.trials,
+            settings.epochs or effort.epochs_for(rows),
             self.spaces[stage],
             settings.scheduler or ("none" if settings.paper else "asha"),
             settings.sampler or "tpe",
         )
 
     def search(self, task: Task) -> Search:
-        slot, plan = self._slot(task), self.plan(task.stage)
+        slot, plan = self._slot(task), self.plan(task.stage, task.rows)
         plan = replace(plan, space=task.narrow(plan.space))
         if task.stage not in self.named and (earlier := self.journal.latest_in(slot)):
             found = Plan.from_json(earlier.plan)

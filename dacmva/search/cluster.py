@@ -27,8 +27,6 @@ PRIVATE_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
-# Otherwise glibc returns each large gradient to the system, and faults it in again next step.
-WORKER_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
 @dataclass(frozen=True)
@@ -91,9 +89,10 @@ def _in_ray_job() -> bool:
 def _embedded() -> Iterator[None]:
     # A token that lives only here keeps other users of this machine out, and leaves no file.
     token = {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    with patch.dict(os.environ, PRIVATE_RAY | WORKER_MEMORY | token):
+    with patch.dict(os.environ, PRIVATE_RAY | token):
         import ray
         from ray._private import node, ray_constants
+        from ray._private.authentication.authentication_token_setup import AuthenticationTokenLoader
 
         with (
             patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # if Ray was imported before
@@ -101,7 +100,7 @@ def _embedded() -> Iterator[None]:
             patch.object(node.Node, "start_api_server"),
             patch.object(node.Node, "start_monitor"),  # the autoscaler
         ):
-            tokens = ray._raylet.AuthenticationTokenLoader.instance()
+            tokens = AuthenticationTokenLoader.instance()
             tokens.reset_cache()
             try:
                 ray.init(

@@ -19,6 +19,7 @@ class Task:
     key: str
     data: Callable[[], Arrays]
     tags: dict[str, str]
+    rows: int = 1  # in an epoch
     rungs: tuple[float, ...] = (1 / 6, 1 / 2)  # of the epochs: the ends of KL cycles 1 and 3
     bracket: str | None = None  # only trials that agree on this setting compete
     exports: bool = True  # whether later stages need the winners' weights

@@ -60,8 +60,9 @@ class StageTrainable(tune.Trainable):
         job = self.job
         trainer_type = resolve_name(job.trainer)
         if torch := sys.modules.get("torch"):
-            torch.set_num_threads(max(1, int(job.cpus)))
-            torch.set_flush_denormal(True)  # Adam's moments decay into them, and they are slow
+            from dacmva.training.process import prepare_process
+
+            prepare_process(max(1, int(job.cpus)))
         # A worker can see cards that it was not given.
         device = "cuda" if ray.get_gpu_ids() and torch and torch.cuda.is_available() else "cpu"
         trainer: Trainer = trainer_type(

@@ -28,7 +28,8 @@ class NetworkTrainer(ABC):
     exported: tuple[str, ...]  # the networks that later stages need
     rows: int
     batch_size: int
-    patience = 0
+    patience = 0  # epochs
+    warm_up = 0  # epochs, in which the kept one is simply the latest
 
     def __init__(
         self,
@@ -126,7 +127,8 @@ class NetworkTrainer(ABC):
             return {}
         self.latest[member] = metrics | {"epoch": self.epoch}
         kept = self.kept[member]
-        if _finite(metrics) and (not kept or self.rank(metrics) < self.rank(kept)):
+        unrivalled = not kept or self.epoch <= self.warm_up
+        if _finite(metrics) and (unrivalled or self.rank(metrics) < self.rank(kept)):
             self.kept[member] = self.latest[member]
             for copy, tensor in zip(self.kept_tensors, self._exported_tensors(), strict=True):
                 copy[member] = tensor[member]

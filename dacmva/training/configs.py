@@ -44,6 +44,7 @@ class SurvivalConfig:
     batch_size: int = _bounded(8, ge=1)
     learning_rate: float = _bounded(1e-5, gt=0)
     weight_decay: float = _bounded(0.0, ge=0)
+    warm_up: int = _bounded(0, ge=0)  # steps before an epoch may be kept; at most half of all
     patience: int = _bounded(0, ge=0)  # epochs without a better score; 0 never stops early
     bs_ov: int = _bounded(32, ge=1)
     gamma: float = _bounded(0.6, ge=0, le=1)

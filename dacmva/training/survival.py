@@ -1,5 +1,6 @@
 """The survival stage: a discrete hazard network, with oversampling from a pool."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,9 @@ class SurvivalTrainer(NetworkTrainer):
         self.config = settings = SurvivalConfig(**config)
         self.rows, self.batch_size = int(self.data["real"]), settings.batch_size
         self.patience = settings.patience
+        # A handful of validation deaths often favours a barely trained network by chance.
+        steps = math.ceil(self.rows / self.batch_size)
+        self.warm_up = min(settings.warm_up // steps, self.epochs // 2)
         self.pool = len(self.data["x"]) - self.rows if settings.gamma > 0 else 0
         self.grid = TimeGrid(self.data["edges"].cpu().numpy())
         hidden, normed = survival_hidden(settings.network, settings.layers, settings.width)

@@ -61,8 +61,8 @@ class Clinical:
         log: ReadLog,
         id_column: str | None = None,
     ) -> None:
-        one = isinstance(sources, str | Path | pd.DataFrame)
-        self.tables = [_read_table(source) for source in ([sources] if one else sources)]
+        several = sources if isinstance(sources, list | tuple) else [sources]
+        self.tables = [_read_table(source) for source in several]
         self.name, self.log = " and ".join(table.name for table in self.tables), log
         self.samples = Samples()
         for table in self.tables:

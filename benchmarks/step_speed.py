@@ -1,0 +1,112 @@
+"""Each stage's training step at the paper's sizes, against its floor. It needs only PyTorch.
+
+The floor is the step's matrix operations at this machine's measured rate for one large
+`torch.mm`, plus one measured fused Adam step. With several seeds it also checks that training
+them together matches training each alone.
+
+Usage: python -m benchmarks.step_speed [cpu|cuda]
+"""
+
+import sys
+import time
+
+import numpy as np
+import torch
+
+from dacmva.evaluation.validation import ValidationScorer
+from dacmva.models.time_grid import TimeGrid
+from dacmva.training.cross_modal import CrossModalTrainer
+from dacmva.training.process import prepare_process
+from dacmva.training.survival import SurvivalTrainer
+from dacmva.training.vae import VaeTrainer
+
+DEVICE = sys.argv[1] if sys.argv[1:] else "cpu"
+RNG = np.random.default_rng(0)
+
+
+def milliseconds(work, seconds=2.0):
+    """The median of many calls, after a few to warm up."""
+    times = []
+    while len(times) < 12 or sum(times) < seconds:
+        started = time.perf_counter()
+        work()
+        if DEVICE == "cuda":
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - started)
+    return 1000 * float(np.median(times[3:]))
+
+
+def normal(*shape):
+    return RNG.standard_normal(shape, np.float32)
+
+
+def survival_data(features, rows=440, pool=4000):
+    count = rows + pool
+    years, event = RNG.exponential(4, count), RNG.random(count) < 0.35
+    at_risk, died = TimeGrid.yearly().targets(years, event)
+    scored = np.arange(count) < 50
+    x = normal(count, features)
+    data = {"x": x, "at_risk": at_risk, "died": died, "real": np.array(rows)}
+    data |= {"validation": x[scored], "edges": TimeGrid.yearly().edges}
+    return data | ValidationScorer.inputs(years, event, ~scored, scored, guard=False)
+
+
+def cross_modal_data(features, rows=440):
+    data = {"train": normal(rows, features), "validation": normal(50, features)}
+    data |= {"train_a.32": normal(rows, 64), "validation_a.32": normal(50, 64)}
+    return data | {"paired": np.ones(rows, np.float32)}
+
+
+def operations(network, rows, scored=0, first=True):
+    """Forward, two backward products (one for a first layer), and forward for scored rows."""
+    weights = sum(weight[0].numel() for weight in network.weights)
+    return 2 * (weights * (3 * rows + scored) - first * network.weights[0][0].numel() * rows)
+
+
+def step(trainer):
+    rows = trainer.streams.batches(trainer.rows, trainer.batch_size)[0]
+    return lambda: trainer.train_batch(rows, 0.1)
+
+
+def adam_step(trainer):
+    weights = [weight.detach().clone().requires_grad_() for weight in trainer.optimiser.parameters]
+    for weight in weights:
+        weight.grad = torch.rand_like(weight)
+    return milliseconds(torch.optim.Adam(weights, fused=True).step, 1.0)
+
+
+def against_the_floor():
+    square = torch.rand(2048, 2048, device=DEVICE)
+    rate = 2 * 2048**3 / milliseconds(lambda: square @ square)
+    print(f"matrix rate {rate / 1e6:.0f} GFLOP/s on {DEVICE}")
+    a = VaeTrainer({"train": normal(440, 5000), "validation": normal(50, 5000)}, {}, [0], 9, DEVICE)
+    b = CrossModalTrainer(cross_modal_data(1000), {}, [0], 9, DEVICE)
+    stages = {
+        "vae-a": (a, operations(a.encoder, 32) + operations(a.decoder, 32, first=False)),
+        "vae-b": (b, operations(b.encoder, 32) + operations(b.decoder, 64, first=False)),
+    }
+    million = {"network": "halving", "layers": 3, "width": 700}
+    for name, config in {"survival, MultiSurv": {}, "survival, 1M weights": million}.items():
+        trainer = SurvivalTrainer(survival_data(1000), config | {"t": 1}, [0], 9, DEVICE)
+        stages[name] = trainer, operations(trainer.network, 40, scored=32)
+    for name, (trainer, count) in stages.items():
+        floor, taken = count / rate + adam_step(trainer), milliseconds(step(trainer))
+        print(f"{name:22} {taken:7.2f} ms, floor {floor:7.2f} ms, ratio {taken / floor:.2f}")
+
+
+def seeds_together(seeds=(0, 1, 2, 3, 4, 5, 6, 7)):
+    for features, width in ((116, 64), (1000, 128), (1000, 512)):
+        data = survival_data(features)
+        config = {"network": "halving", "width": width, "learning_rate": 1e-3}
+        both, alone = (SurvivalTrainer(data, config, s, 9, DEVICE) for s in (seeds, seeds[:1]))
+        gap = abs(both.step()[0]["train_loss"] - alone.step()[0]["train_loss"])
+        if gap > 1e-2:
+            raise SystemExit(f"a seed's loss differs by {gap} when it trains beside others")
+        gain = len(seeds) * milliseconds(step(alone), 1) / milliseconds(step(both), 1)
+        print(f"{len(seeds)} seeds, {features} -> {width}: {gain:.1f}x, loss differs by {gap:.0e}")
+
+
+if __name__ == "__main__":
+    prepare_process(threads=1)
+    against_the_floor()
+    seeds_together()
