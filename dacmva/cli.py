@@ -29,7 +29,7 @@ app = App(
 @dataclass(frozen=True, kw_only=True)
 class StudyOptions(Settings):
     mp: str | None = None
-    method: str = str(Settings.method)
+    method: str | None = None
 
     def study(self) -> "dacmva.Study":
         return dacmva.Study(**vars(self))
@@ -135,7 +135,7 @@ def tune(
 def evaluate(*, options: StudyOptions = DEFAULTS) -> None:
     """Promote the best configurations that the study has found, then score on test patients.
 
-    Example: dacmva evaluate --data cohort --mp 90 --method cm-vae-ov
+    Example: dacmva evaluate --data cohort --mp 90
     """
     options.study().evaluate()
 

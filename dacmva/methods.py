@@ -8,7 +8,8 @@ from dacmva.errors import check_choice
 
 @dataclass(frozen=True)
 class Method:
-    """`use` is "none", "add" (to the training set), "oversample" or "resample" (real B instead).
+    """`use` is "none", "add" (to the training set), "oversample", "resample" (real B instead) or
+    "teach" (A's risk scores, not imputations).
 
     A baseline is scored beside the others and never becomes the promoted model.
     """
@@ -21,6 +22,7 @@ class Method:
     reads: str = "b"
     baseline: bool = False
     unmasked: bool = False  # sees the B that --mp hides
+    scored_beside: tuple[str, ...] = ("group-only",)
 
 
 def _baseline(name: str, description: str, **row: str | bool) -> Method:
@@ -36,7 +38,23 @@ PAPER_METHODS = (
     Method("cm-vae-adv", "adversarial VAE, added", "cm-vae-adv", "add"),
     Method("cm-vae-adv-ov", "adversarial VAE, oversampled", "cm-vae-adv", "oversample"),
 )
+AUTO = Method(
+    "auto",
+    "risk learned from A and taught to B",
+    "ridge",  # which serves `dacmva impute` alone
+    "teach",
+    "auto",
+    scored_beside=("auto-b-only", "auto-full", "group-only"),
+)
 BASELINES = (
+    _baseline("auto-b-only", "auto's learner on real B alone", model="auto"),
+    _baseline(
+        "auto-full",
+        "auto, given A and covariates too",
+        use="teach",
+        model="auto",
+        reads="everything",
+    ),
     _baseline("kaplan-meier", "one curve for everyone", model="kaplan-meier"),
     _baseline("group-only", "one curve a group", model="kaplan-meier", reads="group"),
     _baseline("covariates-only", "ridge Cox on covariates", model="cox", reads="covariates"),
@@ -48,8 +66,7 @@ BASELINES = (
     _baseline("ridge-ov", "ridge imputation, oversampled", imputer="ridge", use="oversample"),
     _baseline("ceiling", "the network with no B hidden", unmasked=True),
 )
-METHODS = {method.name: method for method in (*PAPER_METHODS, *BASELINES)}
-DEFAULT_METHOD = "cm-vae-ov"
+METHODS = {method.name: method for method in (AUTO, *PAPER_METHODS, *BASELINES)}
 SETS = {"all": list(METHODS), "paper": [method.name for method in PAPER_METHODS]}
 
 

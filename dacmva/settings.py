@@ -24,6 +24,7 @@ class Settings:
         Hide B until this percentage of the training patients lack it. Several: 4,90,95.
     method
         A method's name, several with commas, `paper` for its seven, or `all` with the baselines.
+        Without it `run` takes auto, `tune` cm-vae-ov, and `evaluate` whatever has been tuned.
     seed
         Decides the split, the mask and every trial's seed.
     budget
@@ -76,7 +77,7 @@ class Settings:
     data: Path | None = None
     out: Path | None = None
     mp: str | float | Sequence[float] | None = None
-    method: str | Sequence[str] = methods.DEFAULT_METHOD
+    method: str | Sequence[str] | None = None
     seed: int = 0
     budget: str = "standard"
     trials: int | None = None
@@ -128,16 +129,11 @@ class Settings:
             raise InputError("--folds tests every patient in turn. Drop --test-fraction.")
         if self.repeats > 1 and not self.folds:
             raise InputError("--repeats repeats the folds. Add --folds.")
-        if not self.methods:
-            raise InputError("--method names no method.")
+        methods.resolve(listed(self.method))
 
     @property
     def mps(self) -> list[float | None]:
         return [*listed_numbers("--mp", self.mp)] or [None]
-
-    @property
-    def methods(self) -> list[methods.Method]:
-        return methods.resolve(listed(self.method))
 
     @property
     def paper(self) -> bool:

@@ -14,10 +14,12 @@ from dacmva.data.simulation import simulate
 from dacmva.data.split import Split, folds, holdout
 from dacmva.errors import InputError, check_choice
 from dacmva.evaluation.brier import supported_horizon
-from dacmva.methods import METHODS, Method
+from dacmva.journal import Journal
+from dacmva.methods import METHODS, Method, resolve
 from dacmva.options import listed
 from dacmva.pipeline import imputers
 from dacmva.pipeline.assessment import Assessment, assess
+from dacmva.pipeline.auto import fit_auto
 from dacmva.pipeline.baselines import fit_classical, fit_kaplan_meier
 from dacmva.pipeline.fitted import Fitted
 from dacmva.pipeline.networks import fit_network, survival_task
@@ -32,6 +34,7 @@ from dacmva.settings import Settings
 
 STAGES = ("vae-a", "vae-b", "survival")
 MODELS: dict[str, Callable[[Session, Problem, Method, imputers.Imputer | None], Fitted]] = {
+    "auto": fit_auto,
     "network": fit_network,
     "kaplan-meier": fit_kaplan_meier,
     "cox": fit_classical,
@@ -64,6 +67,7 @@ class Study:
         """Search one stage, after any earlier ones that the study lacks. Returns the trials."""
         check_choice("stage", stage, STAGES)
         named = ("vae-b", "tdimpute") if stage == "vae-b" else (stage,)
+        methods = self._tuned(stage)
         with self._session(named) as (session, splits):
 
             def tune_split(split: Split) -> list[Search]:
@@ -71,7 +75,7 @@ class Study:
                 if stage == "vae-a":
                     return [imputers.search_vae_a(session, partition)]
                 problems = [Problem(partition, mp) for mp in self.settings.mps]
-                jobs = [(problem, method) for problem in problems for method in self._tuned(stage)]
+                jobs = [(problem, method) for problem in problems for method in methods]
                 return session.together(lambda job: _search(session, stage, *job), jobs)
 
             found = session.together(tune_split, splits, session.width)
@@ -83,19 +87,23 @@ class Study:
         """Promote the best configurations of the searches that are there, then score on test."""
         settings = self.settings
         given = settings.trials or settings.epochs or settings.scheduler or settings.sampler
-        return self._evaluate(["survival"] if given else [])
+        names = listed(settings.method) or self._searched_so_far() or ["auto"]
+        return self._evaluate(names, ["survival"] if given else [])
 
     def run(self) -> Results:
         """Every stage with exactly these settings, then promotion and the test scores."""
-        return self._evaluate(CONFIG_TYPES)
+        return self._evaluate(listed(self.settings.method) or ["auto"], CONFIG_TYPES)
 
     def model_folder(self, mp: float | None) -> Path:
         return self.folder / ("" if mp is None else f"mp{mp_label(mp)}") / "model"
 
-    def _evaluate(self, named: Collection[str]) -> Results:
+    def _evaluate(self, names: list[str], named: Collection[str]) -> Results:
         settings, cohort, promoted = self.settings, self._cohort, {}
+        methods = self._methods(names)
         with self._session(named) as (session, splits):
-            methods = self._methods(tested=any(split.test.any() for split in splits))
+            searches = settings.trials or settings.epochs or settings.space or settings.scheduler
+            if searches and not any(method.model == "network" for method in methods):
+                session.progress.say(summary.NOTHING_TO_SEARCH)
             scored = cohort.has_b & np.any([split.test for split in splits], axis=0)
             horizon = supported_horizon(cohort.time[scored if scored.any() else cohort.has_b])
 
@@ -119,7 +127,7 @@ class Study:
                 "fingerprint": self.cohort.fingerprint,
                 "horizon": horizon,
                 "promoted": {mp_label(mp): promoted[mp] for mp in settings.mps if mp in promoted},
-                "settings": summary.shareable(settings),
+                "settings": summary.shareable(settings) | {"method": ",".join(names)},
             }
             results = collect([one for some in assessed for one in some], settings.folds, about)
             results.models = {mp_label(mp): self.model_folder(mp) for mp in promoted}
@@ -146,7 +154,6 @@ class Study:
             for split in splits
             for mp in settings.mps
         ]
-        self._methods(tested=True)
         tags = {
             "data.name": self.name,
             "data.fingerprint": self.cohort.fingerprint,
@@ -156,26 +163,45 @@ class Study:
             session.progress.say(summary.opening(self, problems[: len(settings.mps)]))
             yield session, splits
 
-    def _methods(self, tested: bool) -> list[Method]:
-        """Those asked for that the cohort allows, and group-only beside any pooled score."""
-        cohort, asked = self._cohort, self.settings.methods
+    def _methods(self, names: list[str]) -> list[Method]:
+        """Those named that the cohort allows, and the baselines to score beside them."""
+        cohort, settings, asked = self._cohort, self.settings, resolve(names)
         lacks = {
             "group": cohort.labels("group") is None,
             "covariates": not (cohort.covariates.nunique() > 1).any(),
         }
         for method in asked:
-            if lacks.get(method.reads) and method.name in listed(self.settings.method):
+            if lacks.get(method.reads) and method.name in names:
                 option = "--group-column" if method.reads == "group" else "--covariates"
                 raise InputError(f"{method.name} needs a cohort that was prepared with {option}.")
-        wanted = [m for m in METHODS.values() if m in asked or (tested and m.name == "group-only")]
-        return [method for method in wanted if not lacks.get(method.reads)]
+        beside = [name for m in asked for name in m.scored_beside if settings.test_fraction != 0]
+        return [method for method in resolve(names + beside) if not lacks.get(method.reads)]
 
     def _tuned(self, stage: str) -> list[Method]:
-        """The methods that have this stage. If none has, the paper's main method stands in."""
-        methods = [method for method in self.settings.methods if method.model == "network"]
-        if stage == "vae-b":
+        names = listed(self.settings.method) or ["cm-vae-ov"]
+        methods = [method for method in resolve(names) if method.model == "network"]
+        if stage != "survival":
             methods = [m for m in methods if m.imputer in ("cm-vae", "cm-vae-adv", "tdimpute")]
-        return methods or [METHODS["cm-vae-ov"]]
+        if not methods:
+            raise InputError(
+                f"--method {','.join(names)} has no {stage} stage to tune. Use `dacmva run`, or "
+                "another method, such as cm-vae-ov."
+            )
+        return methods
+
+    def _searched_so_far(self) -> list[str]:
+        """The methods with a survival search at these missing shares, or else with an imputer."""
+        mps = set(map(mp_label, self.settings.mps))
+        tuned = {
+            (record.stage, record.tags["method"])
+            for record in Journal(self.folder).searches.values()
+            if record.tags.get("mp") in mps
+        }
+        rows = [method for method in METHODS.values() if not method.baseline]
+        imputed = {name for stage, name in tuned if stage in ("vae-b", "tdimpute")}
+        return [m.name for m in rows if ("survival", m.name) in tuned] or [
+            m.name for m in rows if m.imputer in imputed and m.use == "oversample"
+        ]
 
     def _save_models(self, problem: Problem, fits: list[Fitted]) -> dict[str, Any] | None:
         """Save each method's model, and as `model` the best on validation. Returns its `about`."""

@@ -100,13 +100,10 @@ class Model:
 
     def logits(self, route: Route, inputs: Arrays) -> Array:
         nothing = np.empty((len(inputs[route.inputs[0]]), 0))
-        return np.sum(
-            [
-                weight * network(np.hstack([nothing, *(inputs[name] for name in member.inputs)]))
-                for member, weight, network in self.parts(route)
-            ],
-            axis=0,
-        )
+        logits = np.zeros((len(nothing), len(self.grid)))
+        for member, weight, network in self.parts(route):  # one output counts in every interval
+            logits += weight * network(np.hstack([nothing, *(inputs[n] for n in member.inputs)]))
+        return logits
 
     def curves(self, profiles: Profiles) -> tuple[Curves, Array]:
         """Every patient's curve, and the inputs that it came from: "" if no route serves them."""

@@ -1,24 +1,38 @@
 """A trained network as plain arrays, so that using it needs neither PyTorch nor pickle."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from dacmva.arrays import Array, Arrays
 
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "linear": lambda x: x,
     "relu": lambda x: np.maximum(x, 0),
     "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(x / 2),
+    "cosine": np.cos,
 }
-ROWS_PER_PASS = 4096
+ROWS_PER_PASS = 1024
 
 
 @dataclass(frozen=True)
 class Layer:
-    weight: Array  # inputs x outputs
+    """`activation(x @ weight + bias)`, with `weight` as inputs x outputs.
+
+    "ramps" is the exception: each input gets its own row of slopes and biases, clipped to [0, 1].
+    """
+
+    weight: Array
     bias: Array
     activation: str = "linear"
+
+    def __call__(self, x: Array) -> Array:
+        if self.activation == "ramps":
+            return (
+                (x[:, :, None] * self.weight + self.bias).clip(0, 1).reshape(len(x), self.bias.size)
+            )
+        return ACTIVATIONS[self.activation](x @ self.weight + self.bias)
 
 
 @dataclass(frozen=True)
@@ -30,7 +44,7 @@ class Network:
         parts = []
         for x in np.split(inputs, range(ROWS_PER_PASS, len(inputs), ROWS_PER_PASS)):
             for layer in self.layers:
-                x = ACTIVATIONS[layer.activation](x @ layer.weight + layer.bias)
+                x = layer(x)
             parts.append(x)
         return np.concatenate(parts)
 

@@ -65,7 +65,7 @@ def fit_classical(session: Session, problem: Problem, method: Method, _: Imputer
         f"dacmva.training.baselines:{TRAINERS[method.model]}",
         digest(part.key, has, x, test),
     )
-    task = Task("baseline", trainer, key, data, problem.tags | {"method": method.name})
+    task = Task("fit", trainer, key, data, problem.tags | {"method": method.name})
     fit = session.train(TrialSet, task, 1, [({}, derive_seed(session.settings.seed, "baseline"))])
     trial = fit.winners()[0]
     curves = Curves(part.grid.edges, fit.weights(trial)["survival"])

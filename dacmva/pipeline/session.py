@@ -101,7 +101,7 @@ class Session:
                 plan = found
         key = digest(slot, plan.to_json() | {"trials": None})
         search = Search(self.ledger, self._tagged(task), key, plan, self.settings.seed)
-        return self._complete(search, slot, plan.to_json())
+        return self.complete(search, slot, plan.to_json())
 
     def train(
         self,
@@ -114,7 +114,7 @@ class Session:
         """Run given configurations to their end."""
         key = digest(self._slot(task), task.stage, epochs, proposals)
         trials = kind(self.ledger, self._tagged(task), key, epochs, proposals, together)
-        return self._complete(trials, key, {"trials": len(proposals), "epochs": epochs})
+        return self.complete(trials, key, {"trials": len(proposals), "epochs": epochs})
 
     def together(
         self, work: Callable[[Item], Result], items: Sequence[Item], most: int | None = None
@@ -146,7 +146,7 @@ class Session:
     def _tagged(self, task: Task) -> Task:
         return replace(task, tags=self.tags | task.tags)
 
-    def _complete(self, trials: Trials, slot: str, plan: dict[str, Any]) -> Trials:
+    def complete(self, trials: Trials, slot: str, plan: dict[str, Any]) -> Trials:
         with self._turns[trials.key]:
             if trials.key not in self._completed:
                 self.engine.check()

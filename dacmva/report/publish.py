@@ -4,7 +4,6 @@ import re
 
 from dacmva.arrays import digest
 from dacmva.folders import replacing_folder, write_manifest
-from dacmva.options import listed
 from dacmva.pipeline.problem import mp_label
 from dacmva.pipeline.results import Results
 from dacmva.pipeline.session import Session
@@ -16,7 +15,7 @@ NAMED_IN_FOLDER = ("budget", "seed", "folds", "repeats", "missing_by", "scarce",
 
 
 def publish(results: Results, session: Session) -> None:
-    results.folder = session.folder / "results" / _folder_name(session.settings)
+    results.folder = session.folder / "results" / _folder_name(session.settings, results)
     text = page(results)
     with replacing_folder(results.folder, "results") as draft:
         for name, table in results.tables().items():
@@ -51,10 +50,10 @@ def publish(results: Results, session: Session) -> None:
     )
 
 
-def _folder_name(settings: Settings) -> str:
+def _folder_name(settings: Settings, results: Results) -> str:
     """Such as `mp90_cm-vae-ov_folds-5`, so that different analyses do not replace each other."""
     parts = [f"mp{'-'.join(map(mp_label, settings.mps))}"] if settings.mps != [None] else []
-    parts.append("+".join(listed(settings.method)))
+    parts.append(results.about["settings"]["method"].replace(",", "+"))
     for name in NAMED_IN_FOLDER:
         if (value := getattr(settings, name)) != getattr(Settings, name):
             parts.append(f"{name.replace('_', '-')}-{value}")

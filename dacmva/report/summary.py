@@ -8,7 +8,7 @@ import pandas as pd
 
 from dacmva.journal import SearchRecord
 from dacmva.options import listed
-from dacmva.pipeline.problem import Problem
+from dacmva.pipeline.problem import Problem, mp_label
 from dacmva.pipeline.results import Results
 from dacmva.report.markdown import interval
 from dacmva.report.progress import headline
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from dacmva.study import Study
 
 SIMULATED = "These figures come from SIMULATED data. Pass --data to use your own cohort."
+NOTHING_TO_SEARCH = (
+    "No method here trains a network, so --trials, --epochs, --space and --scheduler have no "
+    "effect. For a search, add --method cm-vae-ov."
+)
 STAGE_OPTIONS = ("trials", "epochs", "space", "scheduler", "sampler", "quiet")
 PRIVATE_OPTIONS = ("data", "out", "space", "address", "storage", "tracking_uri", "quiet")
 NEXT_COMMAND = {"vae-a": "tune vae-b", "vae-b": "tune survival", "survival": "evaluate"}
@@ -56,11 +60,11 @@ def of_searches(study: "Study", stage: str, searches: list[Search]) -> str:
 
 
 def of_results(study: "Study", results: Results) -> str:
-    lines = []
+    lines, folded = [], ", in one fold" if study.settings.folds else ""
     for mp, choices in results.choices.groupby("mp", sort=False):
         lines += ["", *_scores(results, str(mp))]
         for method, notes in choices[choices["note"] != ""].groupby("method", sort=False)["note"]:
-            lines += [f"{method}: {note}." for note in notes.unique()[:1]]
+            lines += [f"{method}{folded}: {note}." for note in notes.iloc[0].split("; ")]
         if about := results.about["promoted"].get(mp):
             score = about["validation"].get("val_ctd")
             lines.append(
@@ -97,7 +101,7 @@ def trial_table(records: Iterable[SearchRecord]) -> pd.DataFrame:
 def shareable(settings: Settings) -> dict[str, Any]:
     """The settings without paths and addresses, which may hold names or passwords."""
     shown = {name: value for name, value in vars(settings).items() if name not in PRIVATE_OPTIONS}
-    return shown | {name: ",".join(listed(shown[name])) or None for name in ("mp", "method")}
+    return shown | {"mp": ",".join(map(mp_label, settings.mps))}
 
 
 def _scores(results: Results, mp: str) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""The default method: learn risk from A on everyone, then teach it to a model of B."""
