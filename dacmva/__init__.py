@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from dacmva.data.prepare import prepare
     from dacmva.data.simulation import simulate
     from dacmva.errors import DacmvaError, InputError
+    from dacmva.explanation import explain
+    from dacmva.external import validate
     from dacmva.models.model import Model
     from dacmva.prediction import imputation_quality, impute, predict
     from dacmva.study import Study
@@ -18,17 +20,21 @@ __all__ = [
     "InputError",
     "Model",
     "Study",
+    "explain",
     "imputation_quality",
     "impute",
     "predict",
     "prepare",
     "simulate",
+    "validate",
 ]
 _HOMES = {
     "data.cohort": ["Cohort"],
     "data.prepare": ["prepare"],
     "data.simulation": ["simulate"],
     "errors": ["DacmvaError", "InputError"],
+    "explanation": ["explain"],
+    "external": ["validate"],
     "models.model": ["Model"],
     "prediction": ["imputation_quality", "impute", "predict"],
     "study": ["Study"],

@@ -1,9 +1,10 @@
 """The command line. Each command imports what it needs when it runs, so that help is instant."""
 
 import os
+import shlex
 import signal
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -41,8 +42,8 @@ DEFAULTS = StudyOptions()
 @app.command(sort_key=1)
 def prepare(
     *,
-    a: Path,
-    b: Path,
+    a: Path | None = None,
+    b: Path | None = None,
     clinical: list[Path],
     out: Path,
     endpoint: str | None = None,
@@ -68,7 +69,7 @@ def prepare(
     a
         The plentiful modality: a table, or a download from GDC, Xena, cBioPortal or LinkedOmics.
     b
-        The scarce modality.
+        The scarce modality. A cohort that only validates a model may leave out --a or --b.
     clinical
         The outcomes. Repeat the option for a follow-up file or a table of samples.
     out
@@ -100,10 +101,7 @@ def prepare(
     duplicates
         For repeats that disagree: error, first, or drop.
     """
-    cohort = dacmva.prepare(**locals())
-    print(*cohort.notes, cohort.describe(), sep="\n")
-    print(f"Cohort:  {out} (dropped.csv lists all that was left out)")
-    print(f"Next:    dacmva run --data {out}")
+    _describe(dacmva.prepare(**locals()), out)
 
 
 @app.command(sort_key=2)
@@ -132,12 +130,30 @@ def tune(
 
 
 @app.command(sort_key=4)
-def evaluate(*, options: StudyOptions = DEFAULTS) -> None:
+def evaluate(*, model: Path | None = None, options: StudyOptions = DEFAULTS) -> None:
     """Promote the best configurations that the study has found, then score on test patients.
 
     Example: dacmva evaluate --data cohort --mp 90
+
+    Parameters
+    ----------
+    model
+        Score this saved model on every patient of --data instead. --out then names a table.
     """
-    options.study().evaluate()
+    if model is None:
+        options.study().evaluate()
+        return
+    from dacmva.report.markdown import interval
+    from dacmva.report.tables import SURVIVAL_NAMES
+
+    if options.data is None or replace(options, data=None, out=None, seed=0) != DEFAULTS:
+        raise InputError("--model needs --data, and takes no other option but --out and --seed.")
+    table = dacmva.validate(model, options.data, options.seed)
+    _deliver(table, options.out)
+    for (inputs, patients), rows in table[table["part"] == ""].groupby(["inputs", "patients"]):
+        print(f"From {inputs}, {patients:,} patients, horizon {table['horizon'][0]:g} years:")
+        for _, row in rows.iterrows():
+            print(f"  {SURVIVAL_NAMES[row['metric']]:20}{interval(row)} {row['note']}".rstrip())
 
 
 @app.command(sort_key=5)
@@ -215,6 +231,81 @@ def impute(
     print(f"Wrote each feature's validation R² to {quality}")
 
 
+@app.command(sort_key=7)
+def explain(
+    model: Path,
+    /,
+    *,
+    a: Path | None = None,
+    b: Path | None = None,
+    clinical: list[Path] | None = None,
+    patient: str | None = None,
+    out: Path | None = None,
+    duplicates: str = "error",
+) -> None:
+    """List the features that drive a model's risk, overall or for one patient.
+
+    Example: dacmva explain runs/cohort/model --b mrna.tsv --patient TCGA-A2-A04P
+
+    Parameters
+    ----------
+    model
+        A model folder.
+    a
+        The patients' modality A.
+    b
+        The patients' modality B.
+    clinical
+        Their covariates, or a table that maps samples to patients.
+    patient
+        Explain this patient alone.
+    out
+        Write every feature to this table. The screen shows the first 15.
+    duplicates
+        For repeats that disagree: error, first, or drop.
+    """
+    _protect(out, a, b, *(clinical or []))
+    table = dacmva.explain(model, a, b, clinical, patient, duplicates)
+    _deliver(table, out)
+    print(table.head(15).to_string(index=False, float_format="{:.4f}".format))
+
+
+@app.command(sort_key=8)
+def status(study: Path | None = None, /) -> None:
+    """Show how far a study has come, even while it runs.
+
+    Example: dacmva status runs/cohort
+
+    Parameters
+    ----------
+    study
+        The study's folder. The default is the latest under runs/.
+    """
+    from dacmva.report.status import status
+
+    print(status(study or _latest_study()))
+
+
+@app.command(sort_key=12)
+def download(source: Literal["tcga"], /, *, out: Path, cache: Path | None = None) -> None:
+    """Build the paper's ten-cancer cohort from 5.4 GB of public files.
+
+    Example: dacmva download tcga --out tcga
+
+    Parameters
+    ----------
+    source
+        What to download.
+    out
+        The cohort folder to write.
+    cache
+        Where to keep the downloads. The default is your system's cache folder.
+    """
+    from dacmva.data.tcga import download_tcga
+
+    _describe(download_tcga(out, cache), out)
+
+
 @app.command(sort_key=9)
 def ui(study: Path | None = None, /, *, port: int = 5000) -> None:
     """Open a study's runs in MLflow, on this machine only.
@@ -242,17 +333,25 @@ def _latest_study() -> Path:
     return max(journals, key=lambda journal: journal.stat().st_mtime).parent
 
 
-def _protect(out: Path, *inputs: Path | None) -> None:
-    if any(path and path.resolve() == out.resolve() for path in inputs):
+def _describe(cohort: "dacmva.Cohort", out: Path) -> None:
+    print(*cohort.notes, cohort.describe(), sep="\n")
+    print(f"Cohort:  {out} (dropped.csv lists all that was left out)")
+    command = "run" if (cohort.has_a & cohort.has_b).any() else "evaluate --model MODEL"
+    print(f"Next:    dacmva {command} --data {shlex.quote(str(out))}")
+
+
+def _protect(out: Path | None, *inputs: Path | None) -> None:
+    if out and any(path and path.resolve() == out.resolve() for path in inputs):
         raise InputError(f"--out {out} is one of the input files. Name another file.")
 
 
-def _deliver(table: "pd.DataFrame", out: Path) -> None:
+def _deliver(table: "pd.DataFrame", out: Path | None) -> None:
     from dacmva.spreadsheets import write_table
 
     print(*table.attrs.pop("notes"), sep="\n", file=sys.stderr)
-    write_table(table.reset_index(allow_duplicates=True), out)
-    print(f"Wrote {len(table):,} patients to {out}")
+    if out:
+        write_table(table.reset_index(drop=not table.index.name, allow_duplicates=True), out)
+        print(f"Wrote {len(table):,} {table.index.name or 'row'}s to {out}")
 
 
 def main(*leading: str) -> None:

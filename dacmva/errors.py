@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
 
+RESUME = "Finished trials are safe, and the same command resumes from them."
+
 
 class DacmvaError(Exception):
     """Work that could not be finished. The command exits with `exit_status`."""

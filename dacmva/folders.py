@@ -10,12 +10,15 @@ from typing import Any
 
 from dacmva.errors import InputError
 
+LOCK = ".lock"  # in a study, held by the command that works there
 FORMAT_VERSIONS = {"cohort": 1, "study": 1, "model": 1, "results": 1}
 MADE_BY = {"cohort": "dacmva prepare", "study": "dacmva run", "model": "dacmva run"}
 
 
 def write_manifest(folder: Path, kind: str, content: dict[str, Any]) -> None:
     manifest = {"format": f"dacmva {kind}", "version": FORMAT_VERSIONS[kind], **content}
+    if kind in ("cohort", "study"):  # which keeps it out of git and out of `ray job submit`
+        (folder / ".gitignore").write_text("*\n")
     with replacing_file(folder / f"{kind}.json") as draft:
         draft.write_text(json.dumps(manifest, indent=1), encoding="utf-8")
 

@@ -1,5 +1,6 @@
 """A study's options."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,6 +69,8 @@ class Settings:
         A shared folder or s3:// address for the workers' files. The default is inside the study.
     tracking_uri
         An MLflow server or database, in place of STUDY/mlflow.db.
+    time_budget
+        Such as 90m or 2h. The searches share it, and each starts no trial once its share is spent.
     checkpoint_seconds
         How often a running trial saves its state.
     quiet
@@ -99,6 +102,7 @@ class Settings:
     address: str | None = None
     storage: str | None = None
     tracking_uri: str | None = None
+    time_budget: str | None = None
     checkpoint_seconds: float = 60
     quiet: bool = False
 
@@ -129,11 +133,20 @@ class Settings:
             raise InputError("--folds tests every patient in turn. Drop --test-fraction.")
         if self.repeats > 1 and not self.folds:
             raise InputError("--repeats repeats the folds. Add --folds.")
+        if self.time_budget is not None and not self.seconds:
+            raise _refusal("time_budget", self.time_budget, "a time with its unit: 30s, 90m or 2h")
         methods.resolve(listed(self.method))
 
     @property
     def mps(self) -> list[float | None]:
         return [*listed_numbers("--mp", self.mp)] or [None]
+
+    @property
+    def seconds(self) -> float | None:
+        found = re.fullmatch(r"(\d+\.?\d*) ?([smhd])", str(self.time_budget))
+        return (
+            float(found[1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[found[2]] if found else None
+        )
 
     @property
     def paper(self) -> bool:

@@ -26,6 +26,7 @@ from dacmva.pipeline.networks import fit_network, survival_task
 from dacmva.pipeline.problem import Partition, Problem, mp_label
 from dacmva.pipeline.results import Results, collect
 from dacmva.pipeline.session import Session
+from dacmva.pipeline.workload import estimate, workload
 from dacmva.report import summary
 from dacmva.report.publish import publish
 from dacmva.search.search import Search
@@ -68,7 +69,7 @@ class Study:
         check_choice("stage", stage, STAGES)
         named = ("vae-b", "tdimpute") if stage == "vae-b" else (stage,)
         methods = self._tuned(stage)
-        with self._session(named) as (session, splits):
+        with self._session(named, methods, stage) as (session, splits):
 
             def tune_split(split: Split) -> list[Search]:
                 partition = Partition(self._cohort, split, self.settings)
@@ -100,7 +101,7 @@ class Study:
     def _evaluate(self, names: list[str], named: Collection[str]) -> Results:
         settings, cohort, promoted = self.settings, self._cohort, {}
         methods = self._methods(names)
-        with self._session(named) as (session, splits):
+        with self._session(named, methods, "evaluation") as (session, splits):
             searches = settings.trials or settings.epochs or settings.space or settings.scheduler
             if searches and not any(method.model == "network" for method in methods):
                 session.progress.say(summary.NOTHING_TO_SEARCH)
@@ -136,7 +137,9 @@ class Study:
         return results
 
     @contextmanager
-    def _session(self, named: Collection[str]) -> Iterator[tuple[Session, list[Split]]]:
+    def _session(
+        self, named: Collection[str], methods: list[Method], last_stage: str
+    ) -> Iterator[tuple[Session, list[Split]]]:
         """Check everything that can be checked, and only then open the study."""
         settings, cohort = self.settings, self._cohort
         session = Session(self.folder, settings, named)
@@ -159,8 +162,11 @@ class Study:
             "data.fingerprint": self.cohort.fingerprint,
             "data.simulated": str(cohort.simulated).lower(),
         }
+        works = workload(problems, methods, last_stage)
+        session.searches = sum(work.stage != "fit" for work in works)
         with session.open(tags):
             session.progress.say(summary.opening(self, problems[: len(settings.mps)]))
+            session.progress.say(estimate(session, works, last_stage == "evaluation"))
             yield session, splits
 
     def _methods(self, names: list[str]) -> list[Method]:

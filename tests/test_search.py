@@ -45,7 +45,7 @@ def search(session, name, space, trials, epochs=6, scheduler="none", **task):
 
 
 def test_a_space_file_is_laid_over_the_shipped_one(tmp_path):
-    text = "survival:\n  gamma: 0\n  learning_rate: {low: 1e-2, high: 1e-1, log: true}\n  width: [8, 64]"
+    text = "survival:\n  gamma: 0\n  learning_rate: {low: 1e-2, high: 1e-1}\n  width: [8, 64]"
     space = spaces(tmp_path, text)["survival"]
     assert space["gamma"] == Parameter.fixed(0.0)
     assert (space["learning_rate"].start, space["width"].start) == (1e-2, 64)
@@ -119,7 +119,7 @@ def test_optuna_learns_each_ending_and_avoids_the_bad_region():
     [
         (Request(), [{"CPU": 8}], Allocation(1, 0, 8)),
         (Request(max_concurrent=3, cpus_per_trial=2), [{"CPU": 8}], Allocation(2, 0, 3)),
-        (Request(), [{"CPU": 16, "GPU": 2}, {"CPU": 4}], Allocation(1, 0.25, 8)),
+        (Request(), [{"CPU": 16, "GPU": 2}, {"CPU": 4}], Allocation(1, 0.25, 8, 2)),
         (Request(gpus_per_trial=0.4), [{"CPU": 16, "GPU": 2}], Allocation(1, 0.4, 4)),
         (Request(gpus_per_trial=0), [{"CPU": 4, "GPU": 2}], Allocation(1, 0, 4)),
     ],

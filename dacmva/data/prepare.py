@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from dacmva.data.cohort import Cohort
@@ -25,6 +26,7 @@ from dacmva.folders import check_writable
 from dacmva.options import listed
 
 GROUP_COLUMNS = ("project_id", "cancer type abbreviation", "cancer_type", "cancer")
+NOTHING = Matrix(pd.Index([], dtype=str), pd.Index([], dtype=str), np.empty((0, 0), np.float32))
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
@@ -33,8 +35,8 @@ SPLIT_WORDS = {
 
 
 def prepare(
-    a: Source,
-    b: Source,
+    a: Source | None,
+    b: Source | None,
     clinical: Source | Sequence[Source],
     out: str | Path | None = None,
     *,
@@ -62,9 +64,13 @@ def prepare(
     if out is not None:
         check_writable(Path(out), "cohort")
     log = ReadLog(duplicates)
-    blocks = [read_block(a, "A", log), read_block(b, "B", log)]
+    if a is None and b is None:
+        raise InputError(
+            "Give --a and --b, or one of them for a cohort that only validates a model."
+        )
+    blocks = {n: read_block(s, n, log) for n, s in {"A": a, "B": b}.items() if s is not None}
     tables = Clinical(
-        clinical, (label for block in blocks for label in block.ids()), log, id_column
+        clinical, (label for block in blocks.values() for label in block.ids()), log, id_column
     )
     outcomes, outcome_columns = read_outcomes(
         tables, OutcomeOptions(endpoint, time_column, time_unit, event_column, event_value)
@@ -80,7 +86,10 @@ def prepare(
 
     # Each block is let go as its matrix is made, which halves the peak memory.
     matrix_a, matrix_b = (
-        _matrix(blocks.pop(0), tables, outcomes.index, outcome_keys, patients_in) for _ in "ab"
+        _matrix(blocks.pop(name), tables, outcomes.index, outcome_keys, patients_in)
+        if name in blocks
+        else NOTHING
+        for name in "AB"
     )
     measured = outcomes.index.isin(matrix_a.patients.union(matrix_b.patients))
     log.drop(tables.name, outcomes.index[~measured], "in neither omics file")
@@ -176,7 +185,7 @@ def _in_groups(tables: Clinical, outcomes: pd.DataFrame, groups: list[str]) -> p
 
 
 def _check_usable(tables: Clinical, outcomes: pd.DataFrame, a: Matrix, b: Matrix) -> None:
-    if a.patients.intersection(b.patients).empty:
+    if a is not NOTHING and b is not NOTHING and a.patients.intersection(b.patients).empty:
         raise InputError(
             f"No patient has both modalities and an outcome: A has {len(a.patients):,} "
             f"({examples(a.patients)}) and B has {len(b.patients):,} ({examples(b.patients)}). "

@@ -13,6 +13,12 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(x / 2),
     "cosine": np.cos,
 }
+SLOPES: dict[str, Callable[[Array], Array]] = {
+    "linear": np.ones_like,
+    "relu": lambda x: x > 0,
+    "sigmoid": lambda x: 0.25 - 0.25 * np.tanh(x / 2) ** 2,
+    "cosine": lambda x: -np.sin(x),
+}
 ROWS_PER_PASS = 1024
 
 
@@ -34,6 +40,13 @@ class Layer:
             )
         return ACTIVATIONS[self.activation](x @ self.weight + self.bias)
 
+    def backward(self, x: Array, gradient: Array) -> Array:
+        """The gradient at the inputs `x`, from that at the outputs."""
+        if self.activation == "ramps":
+            rising = np.abs(x[:, :, None] * self.weight + self.bias - 0.5) < 0.5
+            return (gradient.reshape(rising.shape) * rising * self.weight).sum(axis=2)
+        return (gradient * SLOPES[self.activation](x @ self.weight + self.bias)) @ self.weight.T
+
 
 @dataclass(frozen=True)
 class Network:
@@ -47,6 +60,16 @@ class Network:
                 x = layer(x)
             parts.append(x)
         return np.concatenate(parts)
+
+    def gradient(self, x: Array, outputs: Array) -> Array:
+        """The gradient of `self(x) @ outputs` for each row of `x`."""
+        inputs = [x]
+        for layer in self.layers[:-1]:
+            inputs.append(layer(inputs[-1]))
+        gradient = np.tile(outputs.astype(x.dtype), (len(x), 1))
+        for layer in reversed(self.layers):
+            gradient = layer.backward(inputs.pop(), gradient)
+        return gradient
 
     def then(self, other: "Network") -> "Network":
         return Network(self.layers + other.layers)

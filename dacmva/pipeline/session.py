@@ -17,8 +17,8 @@ from filelock import FileLock, Timeout
 
 from dacmva.arrays import digest
 from dacmva.budgets import BUDGETS
-from dacmva.errors import DacmvaError, InputError
-from dacmva.folders import check_writable, read_manifest, write_manifest
+from dacmva.errors import RESUME, DacmvaError, InputError
+from dacmva.folders import LOCK, check_writable, read_manifest, write_manifest
 from dacmva.journal import Journal
 from dacmva.report.progress import Progress
 from dacmva.search.cluster import Request
@@ -32,6 +32,7 @@ from dacmva.settings import Settings
 from dacmva.tracking.tracker import tracking
 
 TRAINING_VERSION = 1  # raise it when a change to training outdates the trials in old studies
+SEARCH_SHARE = 0.8  # of a time budget; the rest is for promotion and scoring
 LIBRARIES = ("dacmva", "torch", "ray", "optuna", "mlflow", "numpy", "scikit-survival")
 
 Item = TypeVar("Item")
@@ -60,6 +61,7 @@ class Session:
                 settings.max_concurrent,
             )
         )
+        self.searches = 1  # in the whole command; they share the time budget equally
         self._completed: dict[str, Any] = {}
         self._turns: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
@@ -73,6 +75,7 @@ class Session:
         with ExitStack() as stack:
             try:
                 storage = self._claim(stack)
+                self.engine.storage = storage
                 self.journal = Journal(self.folder)
                 self.ledger = Ledger(self.journal, storage, settings.checkpoint_seconds)
                 stack.enter_context(self.progress.showing())
@@ -80,7 +83,7 @@ class Session:
                 stack.callback(self.engine.close)
                 yield
             except OSError as error:
-                raise DacmvaError(f"Cannot use {self.folder}: {error}") from error
+                raise DacmvaError(f"Cannot use {self.folder}: {error}. {RESUME}") from error
 
     def plan(self, stage: str, rows: int) -> Plan:
         settings, effort = self.settings, self.budget.effort[stage]
@@ -90,6 +93,7 @@ class Session:
             self.spaces[stage],
             settings.scheduler or ("none" if settings.paper else "asha"),
             settings.sampler or "tpe",
+            settings.seconds and SEARCH_SHARE * settings.seconds / self.searches,
         )
 
     def search(self, task: Task) -> Search:
@@ -99,7 +103,7 @@ class Session:
             found = Plan.from_json(earlier.plan)
             if task.stage not in self.respaced or found.space == plan.space:
                 plan = found
-        key = digest(slot, plan.to_json() | {"trials": None})
+        key = digest(slot, plan.to_json() | {"trials": None, "seconds": None})
         search = Search(self.ledger, self._tagged(task), key, plan, self.settings.seed)
         return self.complete(search, slot, plan.to_json())
 
@@ -165,9 +169,10 @@ class Session:
 
     def _claim(self, stack: ExitStack) -> Storage:
         check_writable(self.folder, "study")
+        _refuse_temporary(self.folder, self.settings)
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            stack.enter_context(FileLock(self.folder / ".lock", timeout=0))
+            stack.enter_context(FileLock(self.folder / LOCK, timeout=1))
         except Timeout:
             raise InputError(
                 f"Another command is working in {self.folder}. Wait for it, or use another --out."
@@ -186,3 +191,18 @@ class Session:
         if manifest["storage"]:  # several studies may share one
             return Storage(f"{manifest['storage'].rstrip('/')}/{manifest['id']}")
         return Storage(str(self.folder.resolve() / "storage"))
+
+
+def _refuse_temporary(folder: Path, settings: Settings) -> None:
+    """A submitted job runs in a copy of its working directory, which Ray deletes afterwards."""
+    database = (settings.tracking_uri or "").removeprefix("sqlite:///")
+    for option, place in {
+        "out": folder,
+        "storage": settings.storage,
+        "tracking-uri": database,
+    }.items():
+        if place and "://" not in str(place) and "working_dir_files" in Path(place).resolve().parts:
+            raise InputError(
+                f"{place} lies in the Ray job's temporary folder, and would be lost with it. "
+                f"Give --{option} an absolute path on a disk that lasts."
+            )

@@ -24,7 +24,7 @@ def publish(results: Results, session: Session) -> None:
         (draft / "tables.md").write_text(text, encoding="utf-8")
         write_manifest(draft, "results", results.about)
 
-    key = digest(text, results.about["fingerprint"])
+    key = digest(text, results.about["fingerprint"], results.about["promoted"])
     if key in session.journal.results:
         return
     runs = []
@@ -39,7 +39,10 @@ def publish(results: Results, session: Session) -> None:
             tags |= {"promoted": "true"} | {
                 k: about[k] for k in ("trial", "search_trial") if k in about
             }
-        runs.append({"tags": tags, "metrics": metrics})
+        model = (
+            results.models[mp].relative_to(session.folder).as_posix() if "trial" in tags else None
+        )
+        runs.append({"tags": tags, "metrics": metrics, "model": model})
     session.journal.write(
         "results",
         key=key,

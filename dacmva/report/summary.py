@@ -25,7 +25,7 @@ NOTHING_TO_SEARCH = (
     "No method here trains a network, so --trials, --epochs, --space and --scheduler have no "
     "effect. For a search, add --method cm-vae-ov."
 )
-STAGE_OPTIONS = ("trials", "epochs", "space", "scheduler", "sampler", "quiet")
+STAGE_OPTIONS = ("trials", "epochs", "space", "scheduler", "sampler", "time_budget", "quiet")
 PRIVATE_OPTIONS = ("data", "out", "space", "address", "storage", "tracking_uri", "quiet")
 NEXT_COMMAND = {"vae-a": "tune vae-b", "vae-b": "tune survival", "survival": "evaluate"}
 

@@ -44,6 +44,7 @@ class Allocation:
     cpus: float
     gpus: float
     slots: int
+    nodes: int = 1
 
 
 def allocate(request: Request, nodes: list[dict[str, float]]) -> Allocation:
@@ -65,7 +66,7 @@ def allocate(request: Request, nodes: list[dict[str, float]]) -> Allocation:
             f"is {most_cpus:g} CPUs and {most_gpus:g} GPUs. Lower --cpus-per-trial or "
             "--gpus-per-trial."
         )
-    return Allocation(cpus, gpus, min(slots, request.max_concurrent or slots))
+    return Allocation(cpus, gpus, min(slots, request.max_concurrent or slots), len(nodes))
 
 
 @contextmanager

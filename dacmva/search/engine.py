@@ -6,6 +6,7 @@ from typing import Any
 from dacmva.errors import DacmvaError
 from dacmva.search.cluster import Allocation, Request, connected
 from dacmva.search.job import Job, JobSource
+from dacmva.search.storage import Storage
 
 
 class Engine:
@@ -17,6 +18,7 @@ class Engine:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.allocation: Allocation | None = None
+        self.storage: Storage | None = None  # which every node must be able to reach
         self.closing = False
         self._sources: dict[JobSource, Any] = {}  # each with its data's place in the object store
         self._changed = threading.Condition()
@@ -61,10 +63,10 @@ class Engine:
         with self._changed:
             while not self.closing:
                 for source, data in self._sources.items():
-                    if job := source.next_job(batch_seeds=self.allocation.gpus > 0):
+                    if job := source.next_job(self.allocation):
                         if isinstance(data, dict):
                             data = self._sources[source] = ray.put(data)
-                        job.data, job.cpus = data, self.allocation.cpus
+                        job.data = data
                         return source, job
                 if not wait:
                     break
@@ -82,8 +84,11 @@ class Engine:
     def _serve(self) -> None:
         try:
             with connected(self.request) as self.allocation:
+                from dacmva.search.shared_storage import check_from_every_node
                 from dacmva.search.tune_loop import run_experiment
 
+                if self.storage and (self.allocation.nodes > 1 or "://" in self.storage.root):
+                    check_from_every_node(self.storage)
                 run_experiment(self, self.allocation)
         except BaseException as error:
             self.stop(error)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from dacmva.arrays import Arrays
+from dacmva.search.cluster import Allocation
 from dacmva.search.storage import Storage
 from dacmva.training.contract import Standing
 
@@ -56,8 +57,7 @@ class JobSource(Protocol):
 
     def data(self) -> Arrays: ...
 
-    def next_job(self, batch_seeds: bool) -> Job | None:
-        """`batch_seeds` says that seeds train faster together whatever their size."""
+    def next_job(self, allocation: Allocation) -> Job | None: ...
 
     def on_report(self, job: Job, report: Report) -> bool:
         """Return whether the job should go on."""

@@ -42,6 +42,9 @@ class Search(TrialSet):
             self.sampler.learn(trial)
         if self.task.exports and trial.state == "finished":
             self.discard_losers()
+        trials, allowed = self.record.trials, self.plan.seconds
+        if allowed and self.winners() and sum(t.seconds for t in trials) > allowed * self.slots:
+            self.target = len(trials)
 
     def needed(self) -> list[Trial]:
         return self.winners()

@@ -33,6 +33,7 @@ class Plan:
     space: Space
     scheduler: str = "asha"
     sampler: str = "tpe"
+    seconds: float | None = None  # of the whole cluster's time, after which no trial starts
 
     def to_json(self) -> dict[str, Any]:
         space = {name: p.model_dump(exclude_defaults=True) for name, p in self.space.items()}

@@ -7,8 +7,9 @@ from itertools import groupby
 from typing import Any
 
 from dacmva.arrays import Arrays
-from dacmva.errors import DacmvaError
+from dacmva.errors import RESUME, DacmvaError
 from dacmva.journal import BAD_STATES, Journal, SearchRecord, Trial
+from dacmva.search.cluster import Allocation
 from dacmva.search.job import Job, Report
 from dacmva.search.storage import Storage
 from dacmva.search.task import Task
@@ -42,6 +43,7 @@ class TrialSet:
         self.ledger, self.task, self.key, self.epochs = ledger, task, key, epochs
         self.proposals, self.target = proposals, len(proposals)
         self.rungs: list[int] = []
+        self.slots = 1
         self.together = together  # whether seeds of one configuration train faster as one job
         self.waiting: deque[Trial] = deque()
         self.attempts: Counter[int] = Counter()
@@ -62,6 +64,8 @@ class TrialSet:
         journal = self.ledger.journal
         known = journal.searches.get(self.key)
         redo = self._lost() if known else []
+        if known and known.closed and known.plan == plan:  # perhaps cut short by its time budget
+            self.target = len(known.trials)
         if known and known.closed and journal.latest_in(slot) is known and self.done and not redo:
             return
         task = self.task
@@ -113,15 +117,15 @@ class TrialSet:
     def ended(self, trial: Trial) -> None:
         """Called once a trial's end is in the journal."""
 
-    def next_job(self, batch_seeds: bool) -> Job | None:
-        started = len(self.record.trials)
+    def next_job(self, allocation: Allocation) -> Job | None:
+        self.slots, started = allocation.slots, len(self.record.trials)
         if not self.waiting and started < self.target:
             proposals = enumerate(self.propose(started), started)
             self.waiting.extend(self._begin(number, proposal) for number, proposal in proposals)
         if not self.waiting:
             return None
         trials = [self.waiting.popleft()]
-        if (self.together or batch_seeds) and not self.rungs:
+        if (self.together or allocation.gpus) and not self.rungs:
             while self.waiting and self.waiting[0].config == trials[0].config:
                 trials.append(self.waiting.popleft())
         numbers = [trial.number for trial in trials]
@@ -136,6 +140,7 @@ class TrialSet:
             [_weights_name(trial) for trial in trials] if self.task.exports else [],
             f"checkpoints/{self.key}-{'-'.join(map(str, numbers))}",
             self.ledger.checkpoint_seconds,
+            cpus=allocation.cpus,
             resuming=any(trial.epoch for trial in trials),
         )
         if job.resuming:
@@ -144,7 +149,9 @@ class TrialSet:
 
     def on_report(self, job: Job, report: Report) -> bool:
         if report.storage_error:
-            raise DacmvaError(f"Cannot write to {job.storage.root}: {report.storage_error}")
+            raise DacmvaError(
+                f"Cannot write to {job.storage.root}: {report.storage_error}. {RESUME}"
+            )
         if report.checkpointed:
             self.checkpoints.add(job.checkpoint)
         trials = [self.record.trials[number] for number in job.numbers]

@@ -4,6 +4,7 @@ Runs carry their journal key as a tag and metrics their journal time, so copying
 """
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -34,12 +35,14 @@ class Change:
     params: dict[str, Any] = field(default_factory=dict)
     metrics: list[Metric] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
+    model: str | None = None
 
 
 class Mirror:
     def __init__(self, study: Path, uri: str) -> None:
         self.study, self.client = study, MlflowClient(uri)
-        name = f"{(manifest := read_manifest(study, 'study'))['name']} ({manifest['id']})"
+        manifest = read_manifest(study, "study")
+        name = self.name = re.sub(r"[^\w-]+", "-", f"{manifest['name']}-{manifest['id']}")
         if not self.client.get_experiment_by_name(name):
             remote = uri.startswith(("http", "databricks"))
             self.client.create_experiment(
@@ -139,7 +142,7 @@ class Mirror:
                     child = change(f"{search}/{number}")
                     child.tags = tags | result["tags"] | {"kind": "result"}
                     child.parent, child.name = search, search_title("evaluation", child.tags)
-                    child.metrics = final(result["metrics"])
+                    child.metrics, child.model = final(result["metrics"]), result["model"]
 
     def _send(self, key: str, change: Change) -> None:
         tags, state = change.tags, change.tags.get("state")
@@ -158,6 +161,12 @@ class Mirror:
         )
         for file in filter(Path.is_file, change.files):
             self.client.log_artifact(run_id, str(file))
+        if change.model:
+            from dacmva.tracking.registry import register
+
+            register(
+                self.client, self.name, run_id, self.study / change.model, change.tags["trial"]
+            )
         if state == "running" and key not in self.running:
             self.client.update_run(run_id, "RUNNING")
             self.running.add(key)

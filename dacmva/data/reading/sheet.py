@@ -14,6 +14,7 @@ from zlib import error as ZlibError
 
 import pandas as pd
 from pandas.io.common import get_handle
+from python_calamine import CalamineError
 
 from dacmva.errors import InputError, examples
 
@@ -60,7 +61,15 @@ def reading(path: Path) -> Iterator[None]:
             f"Reading {path} needs the package {error.name or error}. Install dacmva's "
             "`formats` extra, or save the file as CSV."
         ) from None
-    except (OSError, EOFError, ValueError, csv.Error, BadZipFile, ZlibError) as error:
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        csv.Error,
+        BadZipFile,
+        ZlibError,
+        CalamineError,
+    ) as error:
         raise InputError(f"Cannot read {path}: {error}. Is it complete and well named?") from None
 
 

@@ -1,0 +1,116 @@
+"""Saved models on new patients."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dacmva
+from tests.support import command
+
+
+@pytest.fixture(params=["auto", "cm-vae-ov"])
+def model(grid, request):
+    return grid[0].folder / "mp50" / "methods" / request.param
+
+
+@pytest.fixture
+def tables(cohort):
+    return cohort.a.to_frame()[:40], cohort.b.to_frame()[:40]
+
+
+def test_a_saved_model_predicts_the_same_after_loading(model, tables, tmp_path):
+    loaded = dacmva.Model.load(model)
+    loaded.save(tmp_path / "copy")
+    pd.testing.assert_frame_equal(
+        dacmva.predict(tmp_path / "copy", *tables), dacmva.predict(loaded, *tables)
+    )
+    assert {file.suffix for file in model.glob("[!.]*")} == {".json", ".safetensors"}
+
+
+def test_each_patient_is_predicted_from_whatever_they_have(model, tables):
+    table = dacmva.predict(model, *tables, times=[0, 1, 3, 40])
+    both = "a+b" if model.name == "auto" else "b"
+    assert table["inputs"].sort_index().tolist() == ["b"] * 10 + [both] * 30 + ["a"] * 10
+    survival = table.filter(like="survival_").to_numpy()
+    assert (survival[:, 0] == 1).all() and (np.diff(survival) <= 0).all() and (survival >= 0).all()
+    assert table["risk"].corr(table["survival_3"]) < -0.9
+    assert "at 40 is extrapolated" in table.attrs["notes"][-1]
+
+
+def test_order_extra_columns_and_other_patients_change_nothing(model, tables):
+    b = tables[1]
+    expected = dacmva.predict(model, b=b)
+    untidy = b.iloc[::-1, ::-1].assign(site="Leeds", other=1.5).rename(columns=str.upper)
+    for variant in (untidy, b.T, b[3:4], b[3:4].T, b.reset_index()):
+        found = dacmva.predict(model, b=variant)
+        pd.testing.assert_frame_equal(found, expected.loc[found.index], atol=2e-10, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda b: b.iloc[:, :10], "has 10 of the model's 27 features"),
+        (lambda b: b * 1000, "on another scale"),
+        (lambda b: b / 1000 + b.median(), "on another scale"),
+        (lambda b: b[:1] + 30, "on another scale"),
+        (lambda b: b * np.nan, "no tumour sample with values"),
+    ],
+)
+def test_data_that_the_model_cannot_read_are_refused(model, tables, change, message):
+    with pytest.raises(dacmva.InputError, match=message):
+        dacmva.predict(model, b=change(tables[1]))
+
+
+def test_covariates_are_used_when_given(grid, cohort, tables):
+    model, known = grid[0].folder / "mp50" / "methods" / "auto", cohort.covariates[:30]
+    table = dacmva.predict(model, b=tables[1], clinical=known)
+    assert table["inputs"].tolist() == ["b+covariates"] * 30 + ["b"] * 10
+    with pytest.raises(dacmva.InputError, match="Use the same unit"):
+        dacmva.predict(model, b=tables[1], clinical=known.assign(age=known["age"] * 365))
+
+
+def test_imputations_are_on_the_input_scale(grid, cohort):
+    model = grid[0].folder / "mp50" / "methods" / "auto"
+    imputed = dacmva.impute(model, a=cohort.a.to_frame())
+    actual = cohort.b.to_frame()
+    assert (imputed.mean() - actual.mean()).abs().max() < 0.3
+    quality = dacmva.imputation_quality(model)
+    assert quality.corr(imputed.corrwith(actual) ** 2) > 0.7
+
+
+def test_the_commands_keep_users_text_as_text_and_load_no_heavy_library(
+    model, tables, tmp_path, monkeypatch
+):
+    a = tables[0].rename({tables[0].index[0]: "=cmd()"})
+    a.to_csv(tmp_path / "a.csv")
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    done = command(
+        "predict", model, "--a", "a.csv", "--out", "risk.csv", "--times", "0.25,5", cwd=tmp_path
+    )
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "pandas" in imported and not imported & {"ray", "mlflow", "torch"}
+    table = pd.read_csv(tmp_path / "risk.csv")
+    assert list(table)[:4] == ["patient", "risk", "survival_0.25", "survival_5"]
+    assert table["patient"][0] == "'=cmd()"
+    command("impute", model, "--a", "a.csv", "--out", "b.csv", cwd=tmp_path)
+    assert pd.read_csv(tmp_path / "b.csv").shape == (40, 28)
+    assert list(pd.read_csv(tmp_path / "b.r2.csv")) == ["feature", "validation_r2"]
+    assert (
+        "input files"
+        in command(
+            "predict", model, "--a", "a.csv", "--out", "a.csv", cwd=tmp_path, status=2
+        ).stderr
+    )
+
+
+def test_a_damaged_or_newer_model_gets_a_message(model, tmp_path):
+    copy = shutil.copytree(model, tmp_path / "model")
+    (copy / "weights.safetensors").write_bytes(b"cut")
+    with pytest.raises(dacmva.InputError, match="is damaged"):
+        dacmva.Model.load(copy)
+    (copy / "model.json").write_text(json.dumps({"version": 99}))
+    with pytest.raises(dacmva.InputError, match="Upgrade dacmva"):
+        dacmva.Model.load(copy)
