@@ -135,6 +135,11 @@ class Settings:
             raise InputError("--repeats repeats the folds. Add --folds.")
         if self.time_budget is not None and not self.seconds:
             raise _refusal("time_budget", self.time_budget, "a time with its unit: 30s, 90m or 2h")
+        if self.storage and re.match(r"\w+://[^/]*@", self.storage):
+            raise InputError(
+                "--storage holds a password, which the study would save. Give credentials through "
+                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead."
+            )
         methods.resolve(listed(self.method))
 
     @property

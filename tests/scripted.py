@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -26,6 +27,12 @@ class ScriptedTrainer:
     def step(self):
         self.epoch += 1
         time.sleep(self.config.get("sleep", 0))
+        if count := self.config.get("meet"):  # wait until this many trials are running at once
+            (folder := Path(self.config["folder"])).mkdir(exist_ok=True)
+            (folder / str(os.getpid())).touch()
+            deadline = time.monotonic() + 120
+            while len(list(folder.iterdir())) < count and time.monotonic() < deadline:
+                time.sleep(0.1)
         if self.finished and self.config.get("fate") == "raise":
             raise MemoryError("no room")
         if self.config.get("fate") == "die":
@@ -42,7 +49,6 @@ class ScriptedTrainer:
         metrics = {"val_cm": loss, "pid": os.getpid(), "resumed_at": self.resumed_at}
         metrics["node"] = int(ray.get_runtime_context().get_node_id()[:6], 16)
         metrics["gpu"] = int(os.environ.get("CUDA_VISIBLE_DEVICES") or -1)
-        metrics["clock"] = time.time()
         fate = config.get("fate")
         return Standing(math.inf if fate == "nan" else loss, flaw.get(fate), metrics)
 

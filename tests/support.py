@@ -1,16 +1,25 @@
 """Small cohorts, and ways to run the product as a user does."""
 
+import json
+import socket
 import subprocess
 import sys
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 
 import dacmva
 from dacmva.evaluation.validation import ValidationScorer
+from dacmva.journal import Journal
 from dacmva.models.time_grid import TimeGrid
 
+ROOT = Path(__file__).parents[1]
 TINY = {"budget": "quick", "trials": 3, "epochs": 6, "quiet": True}
 DACMVA = [sys.executable, "-m", "dacmva"]
 
@@ -57,10 +66,10 @@ def trainer_data(rows=41, pool=60, seed=0):
         return rng.normal(size=shape).astype(np.float32)
 
     x = normal(rows + pool + 30, 12)
-    time, event = rng.exponential(np.exp(-x[:, 0])), rng.random(len(x)) < 0.6
+    years, event = rng.exponential(np.exp(-x[:, 0])), rng.random(len(x)) < 0.6
     train = np.arange(len(x)) < rows + pool
-    grid = TimeGrid.from_deaths(time[train], event[train])
-    at_risk, died = grid.targets(time[train], event[train])
+    grid = TimeGrid.from_deaths(years[train], event[train])
+    at_risk, died = grid.targets(years[train], event[train])
     vae = {"train": x[:rows], "validation": x[~train]}
     return {
         "vae": vae,
@@ -71,5 +80,76 @@ def trainer_data(rows=41, pool=60, seed=0):
         | {"train_b": x[:rows], "validation_b": x[~train]},
         "survival": {"x": x[train], "at_risk": at_risk, "died": died, "real": np.array(rows)}
         | {"validation": x[~train], "edges": grid.edges}
-        | ValidationScorer.inputs(time, event, train, ~train, guard=True),
+        | ValidationScorer.inputs(years, event, train, ~train, guard=True),
     }
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+def answers(url):
+    try:
+        return urllib.request.urlopen(url, timeout=5).status == 200
+    except OSError:
+        return False
+
+
+def family(process):
+    return [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
+
+
+def alive(processes):
+    def running(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return list(filter(running, processes))
+
+
+def listening(processes):
+    """The addresses on which these processes accept connections."""
+    sockets = [one for process in alive(processes) for one in process.net_connections()]
+    return {one.laddr.ip.removeprefix("::ffff:") for one in sockets if one.status == "LISTEN"}
+
+
+@contextmanager
+def started(words, **options):
+    """A process, which ends with the block, and so do its children."""
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": ROOT} | options
+    with subprocess.Popen(list(map(str, words)), text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            for member in family(process) if process.poll() is None else ():
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+
+
+def scripted(study, settings=None, config=None, trials=1, epochs=1):
+    """The command line of a scripted search."""
+    arguments = map(json.dumps, [settings or {}, config or {}, trials, epochs])
+    return [sys.executable, "-m", "tests.drive", study, *arguments]
+
+
+def finish(words, **options):
+    with started(words, **options) as process:
+        out, err = process.communicate(timeout=300)
+    assert process.returncode == 0, out + err
+    return out
+
+
+def trials_of(study):
+    return [trial for record in Journal(study).searches.values() for trial in record.trials]

@@ -189,7 +189,8 @@ class Session:
                 "Drop --storage, or start another study with --out."
             )
         if manifest["storage"]:  # several studies may share one
-            return Storage(f"{manifest['storage'].rstrip('/')}/{manifest['id']}")
+            place, mark, options = manifest["storage"].partition("?")
+            return Storage(f"{place.rstrip('/')}/{manifest['id']}{mark}{options}")
         return Storage(str(self.folder.resolve() / "storage"))
 
 

@@ -35,6 +35,7 @@ def follow(study: Path, uri: str) -> bool:
         except Exception as error:
             # A request may have half succeeded, so start again from what the store says.
             mirror, pause = None, min(2 * pause, LONGEST_PAUSE)
+            last = ended.is_set()  # the driver is waiting, so this is no time to try again
             print(*traceback.format_exception_only(error), file=sys.stderr, flush=True)
         if last:
             return mirror is not None

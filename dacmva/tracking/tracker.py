@@ -21,7 +21,7 @@ def default_uri(study: Path) -> str:
 
 def mlflow_environment(inherited: Mapping[str, str]) -> dict[str, str]:
     """MLflow with its calls home switched off, and quick to give up on a server."""
-    patience = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
+    patience = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
     private = {
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "DO_NOT_TRACK": "1",

@@ -1,0 +1,93 @@
+"""Explaining, validating and serving a saved model."""
+
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dacmva
+from dacmva.models.model import Profiles
+from dacmva.tracking.tracker import mlflow_environment
+from tests.support import answers, command, free_port, mlflow_runs, small_cohort, started, wait_for
+
+
+@pytest.fixture(params=["auto", "cm-vae-ov"])
+def model(grid, request):
+    return grid[0].folder / "mp50" / "methods" / request.param
+
+
+@pytest.mark.parametrize("modality", ["a", "b"])
+def test_explain_finds_the_true_drivers(grid, cohort, modality):
+    drivers = getattr(dacmva.simulate(500, 36, 27), f"drivers_{modality}")
+    model = grid[0].folder / "mp50" / "methods" / "auto"
+    table = dacmva.explain(model, **{modality: getattr(cohort, modality).to_frame()})
+    assert table["feature"][: len(drivers)].isin(drivers).mean() >= 0.8
+    top = table.iloc[0]
+    risk = dacmva.predict(model, **{modality: getattr(cohort, modality).to_frame()})["risk"]
+    assert top["direction"] * getattr(cohort, modality).to_frame()[top["feature"]].corr(risk) > 0
+
+
+def test_a_patients_contributions_sum_to_their_gap_from_the_median_patient(model, cohort):
+    loaded, patient = dacmva.Model.load(model), cohort.patients[20]
+    table = dacmva.explain(loaded, a=cohort.a.to_frame(), patient=patient.upper())
+    ((route, _, inputs),) = loaded.encode(Profiles(pd.Index([patient]), {"a": cohort.a}))
+    scaler = loaded.scalers["a"]
+    median = {"a": ((scaler.fill - scaler.offset) / scaler.scale)[None]}
+    gap = (loaded.logits(route, inputs) - loaded.logits(route, median)).mean()
+    assert table["contribution"].sum() == pytest.approx(gap, abs=0.02 * table["importance"].sum())
+
+
+def test_an_external_cohort_with_b_alone(grid, cohort, tmp_path):
+    study, results = grid
+    model, tested = study.folder / "mp50/methods/auto", cohort.labels("split") == "test"
+    clinical = cohort.clinical[tested].rename(columns={"time": "time_years"})
+    b = cohort.b.to_frame().iloc[:, ::-1].assign(extra=1.5)
+    dacmva.prepare(None, b, clinical, tmp_path / "other", group_column="group")
+    said = command(
+        "evaluate", "--model", model, "--data", "other", "--out", "scores.csv", cwd=tmp_path
+    )
+    scores = pd.read_csv(tmp_path / "scores.csv").set_index("metric")
+    assert scores["estimate"]["ctd"] == pytest.approx(results.score("auto", mp=50)["estimate"])
+    assert "From b, 98 patients" in said.stdout
+
+
+def test_validation_refuses_the_training_cohort_and_another_scale(model, cohort):
+    with pytest.raises(dacmva.InputError, match="the cohort that trained the model"):
+        dacmva.validate(model, cohort)
+    other = small_cohort(200, seed=1)
+    a, b = (replace(matrix, values=matrix.values * 500) for matrix in (other.a, other.b))
+    assert set(dacmva.validate(model, replace(other, a=a))["inputs"]) <= {"b", "all"}
+    with pytest.raises(dacmva.InputError, match="another scale"):
+        dacmva.validate(model, replace(other, a=a, b=b))
+
+
+def test_the_promoted_model_loads_and_serves_from_the_registry(grid, cohort, tmp_path, monkeypatch):
+
+    import mlflow
+    import requests
+
+    study, results = grid
+    client = mlflow_runs(study.folder)[0]
+    (registered,) = client.search_registered_models()
+    assert set(registered.aliases) == {"champion", "mp50", "mp80"}
+    uri, b = f"models:/{registered.name}@mp80", cohort.b.to_frame()[:5].astype(float)
+    expected = dacmva.predict(results.models["80"], b=b).drop(columns="inputs")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    loaded = mlflow.pyfunc.load_model(uri)
+    assert "b:b00000" in loaded.metadata.signature.inputs.input_names()
+    pd.testing.assert_frame_equal(loaded.predict(b.add_prefix("b:")), expected)
+
+    port, quiet = free_port(), subprocess.DEVNULL
+    serve = [sys.executable, "-m", "mlflow", "models", "serve", "-m", uri, "--env-manager=local"]
+    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    with started([*serve, "-p", port], env=mlflow_environment(os.environ | path), stderr=quiet):
+        wait_for(lambda: answers(f"http://127.0.0.1:{port}/ping"))
+        request = {"dataframe_records": b.add_prefix("b:").to_dict("records")}
+        served = requests.post(f"http://127.0.0.1:{port}/invocations", json=request).json()
+    np.testing.assert_allclose(pd.DataFrame(served["predictions"]), expected)
