@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from dacmva.explanation import explain
     from dacmva.external import validate
     from dacmva.models.model import Model
+    from dacmva.pipeline.results import Results
     from dacmva.prediction import imputation_quality, impute, predict
+    from dacmva.scarcity.benchmark import label_scarcity
     from dacmva.study import Study
 
 __all__ = [
@@ -19,10 +21,12 @@ __all__ = [
     "DacmvaError",
     "InputError",
     "Model",
+    "Results",
     "Study",
     "explain",
     "imputation_quality",
     "impute",
+    "label_scarcity",
     "predict",
     "prepare",
     "simulate",
@@ -37,6 +41,8 @@ _HOMES = {
     "external": ["validate"],
     "models.model": ["Model"],
     "prediction": ["imputation_quality", "impute", "predict"],
+    "pipeline.results": ["Results"],
+    "scarcity.benchmark": ["label_scarcity"],
     "study": ["Study"],
 }
 

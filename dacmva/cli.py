@@ -12,6 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import dacmva
 from dacmva.errors import DacmvaError, InputError
+from dacmva.scarcity.options import ScarcitySettings
 from dacmva.settings import Settings
 
 if TYPE_CHECKING:
@@ -36,7 +37,17 @@ class StudyOptions(Settings):
         return dacmva.Study(**vars(self))
 
 
-DEFAULTS = StudyOptions()
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class ScarcityOptions(ScarcitySettings):
+    targets: str = ""
+    exclude: str = ""
+    embeddings: str = str(ScarcitySettings.embeddings)
+    predictors: str | None = None
+    bins: str = "5"
+
+
+DEFAULTS, SCARCITY_DEFAULTS = StudyOptions(), ScarcityOptions()
 
 
 @app.command(sort_key=1)
@@ -284,6 +295,47 @@ def status(study: Path | None = None, /) -> None:
     from dacmva.report.status import status
 
     print(status(study or _latest_study()))
+
+
+@app.command(sort_key=10)
+def report(study: Path | None = None, /) -> None:
+    """Write a study's latest results as one HTML page, with its figures as SVG and PNG.
+
+    Example: dacmva report runs/cohort
+
+    Parameters
+    ----------
+    study
+        The study's folder, or one folder under its results. The default is the latest under runs/.
+    """
+    from dacmva.report.page import locate, write_report
+
+    study, results = locate(study or _latest_study())
+    print(f"Report:  {write_report(study, results)}\nFigures: {results / 'figures'}")
+
+
+@app.command(sort_key=11)
+def scarcity(
+    *,
+    table: list[Path] | None = None,
+    data: Path | None = None,
+    out: Path = Path("runs/scarcity"),
+    options: ScarcityOptions = SCARCITY_DEFAULTS,
+) -> None:
+    """Measure what unlabelled rows are worth beside more labels.
+
+    Example: dacmva scarcity --table brains.csv --targets sex,age --budget quick
+
+    Parameters
+    ----------
+    table
+        A table with one row a subject. Repeat the option to compare several.
+    data
+        A cohort in place of tables: its two modalities, with survival as the target.
+    out
+        The folder for the run.
+    """
+    dacmva.label_scarcity(table, data, out, **vars(options))
 
 
 @app.command(sort_key=12)

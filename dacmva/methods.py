@@ -22,11 +22,11 @@ class Method:
     reads: str = "b"
     baseline: bool = False
     unmasked: bool = False  # sees the B that --mp hides
-    scored_beside: tuple[str, ...] = ("group-only",)
+    scored_beside: tuple[str, ...] = ("multisurv", "group-only")  # to show what it adds
 
 
 def _baseline(name: str, description: str, **row: str | bool) -> Method:
-    return Method(name, description, baseline=True, **row)  # type: ignore[arg-type]
+    return Method(name, description, baseline=True, scored_beside=(), **row)  # type: ignore[arg-type]
 
 
 PAPER_METHODS = (

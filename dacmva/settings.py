@@ -12,7 +12,60 @@ from dacmva.options import listed, listed_numbers
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class RunSettings:
+    """The options of anything that runs trials.
+
+    Parameters
+    ----------
+    seed
+        Decides every random choice: the split, the mask and each trial's seed.
+    cpus_per_trial
+        The default is 1.
+    gpus_per_trial
+        Fractions share a card. The default is 0.25 if Ray sees a GPU, and 0 turns GPUs off.
+    max_concurrent
+        The most trials at once. With 1, a search repeats exactly.
+    address
+        A running Ray cluster to join, in place of a private Ray on this machine.
+    storage
+        A shared folder or s3:// address for the workers' files. The default is inside the study.
+    tracking_uri
+        An MLflow server or database, in place of STUDY/mlflow.db.
+    quiet
+        Print nothing but errors.
+    """
+
+    seed: int = 0
+    cpus_per_trial: float | None = None
+    gpus_per_trial: float | None = None
+    max_concurrent: int | None = None
+    address: str | None = None
+    storage: str | None = None
+    tracking_uri: str | None = None
+    quiet: bool = False
+
+    def __post_init__(self) -> None:
+        self.check_counts(seed=0, max_concurrent=1)
+        if self.cpus_per_trial is not None and not self.cpus_per_trial >= 0.01:
+            raise refusal("cpus_per_trial", self.cpus_per_trial, "at least 0.01")
+        gpus = self.gpus_per_trial
+        if gpus is not None and not (0 <= gpus <= 1):
+            raise refusal("gpus_per_trial", gpus, "from 0 to 1, since a trial uses one card")
+        if self.storage and re.match(r"\w+://[^/]*@", self.storage):
+            raise InputError(
+                "--storage holds a password, which the study would save. Give credentials through "
+                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead."
+            )
+
+    def check_counts(self, **least: int) -> None:
+        for name, lowest in least.items():
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, int) and value >= lowest):
+                raise refusal(name, value, f"a whole number, {lowest} or more")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(RunSettings):
     """The study options.
 
     Parameters
@@ -26,8 +79,6 @@ class Settings:
     method
         A method's name, several with commas, `paper` for its seven, or `all` with the baselines.
         Without it `run` takes auto, `tune` cm-vae-ov, and `evaluate` whatever has been tuned.
-    seed
-        Decides the split, the mask and every trial's seed.
     budget
         quick, standard, or paper for the paper's own settings.
     trials
@@ -57,31 +108,16 @@ class Settings:
         The most features of A to keep, by variance: 5,000, or 1,000 if A is the scarce one.
     features_b
         The most features of B to keep, by variance: 1,000, or 5,000 if A is the scarce one.
-    cpus_per_trial
-        The default is 1.
-    gpus_per_trial
-        Fractions share a card. The default is 0.25 if Ray sees a GPU, and 0 turns GPUs off.
-    max_concurrent
-        The most trials at once. With 1, a search repeats exactly.
-    address
-        A running Ray cluster to join, in place of a private Ray on this machine.
-    storage
-        A shared folder or s3:// address for the workers' files. The default is inside the study.
-    tracking_uri
-        An MLflow server or database, in place of STUDY/mlflow.db.
     time_budget
         Such as 90m or 2h. The searches share it, and each starts no trial once its share is spent.
     checkpoint_seconds
         How often a running trial saves its state.
-    quiet
-        Print nothing but errors.
     """
 
     data: Path | None = None
     out: Path | None = None
     mp: str | float | Sequence[float] | None = None
     method: str | Sequence[str] | None = None
-    seed: int = 0
     budget: str = "standard"
     trials: int | None = None
     epochs: int | None = None
@@ -96,50 +132,30 @@ class Settings:
     scaling: str | None = None
     features_a: int | None = None
     features_b: int | None = None
-    cpus_per_trial: float | None = None
-    gpus_per_trial: float | None = None
-    max_concurrent: int | None = None
-    address: str | None = None
-    storage: str | None = None
-    tracking_uri: str | None = None
     time_budget: str | None = None
     checkpoint_seconds: float = 60
-    quiet: bool = False
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_choice("--budget", self.budget, BUDGETS)
         check_choice("--scheduler", self.scheduler, (None, "asha", "none"))
         check_choice("--sampler", self.sampler, (None, "tpe", "random"))
         check_choice("--missing-by", self.missing_by, ("patient", "group", "centre"))
         check_choice("--scarce", self.scarce, ("a", "b"))
         check_choice("--scaling", self.scaling, (None, "standard", "minmax"))
-        counts = ("trials", "epochs", "repeats", "features_a", "features_b", "max_concurrent")
-        for name, least in {**dict.fromkeys(counts, 1), "folds": 2, "seed": 0}.items():
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, int) and value >= least):
-                raise _refusal(name, value, f"a whole number, {least} or more")
+        self.check_counts(trials=1, epochs=1, folds=2, repeats=1, features_a=1, features_b=1)
         for mp in self.mps:
             if mp is not None and not 0 <= mp < 100:
                 rule = "at least 0 and below 100, since some patients must keep both modalities"
-                raise _refusal("mp", f"{mp:g}", rule)
+                raise refusal("mp", f"{mp:g}", rule)
         if self.test_fraction is not None and not 0 <= self.test_fraction <= 0.9:
-            raise _refusal("test_fraction", self.test_fraction, "from 0 to 0.9")
-        if self.cpus_per_trial is not None and not self.cpus_per_trial >= 0.01:
-            raise _refusal("cpus_per_trial", self.cpus_per_trial, "at least 0.01")
-        gpus = self.gpus_per_trial
-        if gpus is not None and not (0 <= gpus <= 1):
-            raise _refusal("gpus_per_trial", gpus, "from 0 to 1, since a trial uses one card")
+            raise refusal("test_fraction", self.test_fraction, "from 0 to 0.9")
         if self.folds and self.test_fraction is not None:
             raise InputError("--folds tests every patient in turn. Drop --test-fraction.")
         if self.repeats > 1 and not self.folds:
             raise InputError("--repeats repeats the folds. Add --folds.")
         if self.time_budget is not None and not self.seconds:
-            raise _refusal("time_budget", self.time_budget, "a time with its unit: 30s, 90m or 2h")
-        if self.storage and re.match(r"\w+://[^/]*@", self.storage):
-            raise InputError(
-                "--storage holds a password, which the study would save. Give credentials through "
-                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead."
-            )
+            raise refusal("time_budget", self.time_budget, "a time with its unit: 30s, 90m or 2h")
         methods.resolve(listed(self.method))
 
     @property
@@ -158,11 +174,15 @@ class Settings:
         return self.budget == "paper"
 
     @property
+    def scaling_used(self) -> str:
+        return self.scaling or ("minmax" if self.paper else "standard")
+
+    @property
     def most_features(self) -> dict[str, int]:
         """By role: "b" is the scarce modality here, whichever the cohort calls so."""
         plentiful, scarce = (self.features_a, self.features_b)[:: 1 if self.scarce == "b" else -1]
         return {"a": plentiful or 5000, "b": scarce or 1000}
 
 
-def _refusal(name: str, value: object, rule: str) -> InputError:
+def refusal(name: str, value: object, rule: str) -> InputError:
     return InputError(f"--{name.replace('_', '-')} {value} is not possible: it must be {rule}.")

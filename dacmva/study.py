@@ -127,6 +127,11 @@ class Study:
                 "simulated": cohort.simulated,
                 "fingerprint": self.cohort.fingerprint,
                 "horizon": horizon,
+                "split": summary.describe_split(cohort, settings, splits[0]),
+                "scaling": settings.scaling_used,
+                "most_features": settings.most_features,
+                "searches": session.completed_searches(),
+                "versions": session.versions,
                 "promoted": {mp_label(mp): promoted[mp] for mp in settings.mps if mp in promoted},
                 "settings": summary.shareable(settings) | {"method": ",".join(names)},
             }
@@ -181,7 +186,11 @@ class Study:
                 option = "--group-column" if method.reads == "group" else "--covariates"
                 raise InputError(f"{method.name} needs a cohort that was prepared with {option}.")
         beside = [name for m in asked for name in m.scored_beside if settings.test_fraction != 0]
-        return [method for method in resolve(names + beside) if not lacks.get(method.reads)]
+        added = [
+            replace(method, baseline=True) for method in resolve(beside) if method not in asked
+        ]
+        allowed = (method for method in asked + added if not lacks.get(method.reads))
+        return sorted(allowed, key=lambda method: method.baseline)
 
     def _tuned(self, stage: str) -> list[Method]:
         names = listed(self.settings.method) or ["cm-vae-ov"]
@@ -205,9 +214,10 @@ class Study:
         }
         rows = [method for method in METHODS.values() if not method.baseline]
         imputed = {name for stage, name in tuned if stage in ("vae-b", "tdimpute")}
-        return [m.name for m in rows if ("survival", m.name) in tuned] or [
-            m.name for m in rows if m.imputer in imputed and m.use == "oversample"
-        ]
+        names = [m.name for m in rows if ("survival", m.name) in tuned]
+        if len(names) > 1 and "multisurv" in names:  # it runs beside the others anyway
+            names.remove("multisurv")
+        return names or [m.name for m in rows if m.imputer in imputed and m.use == "oversample"]
 
     def _save_models(self, problem: Problem, fits: list[Fitted]) -> dict[str, Any] | None:
         """Save each method's model, and as `model` the best on validation. Returns its `about`."""

@@ -11,6 +11,6 @@ survival:
   weight_decay: {low: 0.1, high: 1.5, log: true, start: 0.5}
   warm_up: 400
   patience: 12
-  bs_ov: {low: 96, high: 160, start: 128}
+  bs_ov: {low: 96, high: 160, start: 128} # shrinks in step when more than 1 in 8 has B
   gamma: {low: 0.6, high: 1.0, start: 0.6}
   t: {low: 0.1, high: 0.5, log: true, start: 0.1}

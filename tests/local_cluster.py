@@ -1,4 +1,4 @@
-"""A head and two workers with two logical GPUs each, on loopback. Each input line kills a worker."""
+"""A head and two workers of two logical GPUs, on loopback. Each input line kills a worker."""
 
 import json
 import sys

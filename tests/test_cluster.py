@@ -121,9 +121,9 @@ def test_a_search_outlives_a_node(cluster, tmp_path):
 
 
 def test_the_ready_files_are_well_formed():
-    from ray.autoscaler._private.util import validate_config
+    from ray.autoscaler._private.util import prepare_config, validate_config
 
-    validate_config(yaml.safe_load((ROOT / "deploy/ray-cluster.yaml").read_text()))
+    validate_config(prepare_config(yaml.safe_load((ROOT / "deploy/ray-cluster.yaml").read_text())))
     assert subprocess.run(["bash", "-n", ROOT / "deploy/slurm.sbatch"]).returncode == 0
     job = yaml.safe_load((ROOT / "deploy/rayjob.yaml").read_text())
     assert app.parse_args(job["spec"]["entrypoint"].split()[1:], exit_on_error=False)

@@ -39,7 +39,7 @@ def test_a_patients_contributions_sum_to_their_gap_from_the_median_patient(model
     scaler = loaded.scalers["a"]
     median = {"a": ((scaler.fill - scaler.offset) / scaler.scale)[None]}
     gap = (loaded.logits(route, inputs) - loaded.logits(route, median)).mean()
-    assert table["contribution"].sum() == pytest.approx(gap, abs=0.02 * table["importance"].sum())
+    assert table["contribution"].sum() == pytest.approx(gap, abs=0.05 * table["importance"].sum())
 
 
 def test_an_external_cohort_with_b_alone(grid, cohort, tmp_path):

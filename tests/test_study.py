@@ -194,8 +194,8 @@ def test_stages_are_reused_extended_and_never_stale(cohort, tmp_path):
     assert more["seed"].is_unique and more["learning_rate"].is_unique
 
     results = study(trials=None, epochs=None, test_fraction=None).evaluate()
-    assert list(results.choices["method"]) == ["cm-vae-ov", "group-only"]
-    assert [stage for stage, _ in counts()] == ["promotion", "survival", "vae-a", "vae-b"]
+    assert list(results.choices["method"]) == ["cm-vae-ov", "multisurv", "group-only"]
+    assert [count for count in counts() if "vae" in count[0]] == [("vae-a", 3), ("vae-b", 5)]
 
     changed = replace(cohort, b=replace(cohort.b, values=cohort.b.values**3))
     assert study(changed).tune("vae-b")["loss"].min() != more["loss"].min()

@@ -71,8 +71,9 @@ class Cohort:
             f"{len(self.patients):,} {'SIMULATED ' * self.simulated}patients"
             f"{f' in {groups} groups' * (groups > 1)}, "
             f"{self.event.sum():,} deaths, follow-up median {np.median(self.time):.1f} and longest "
-            f"{self.time.max():.1f} years. A: {self.has_a.sum():,} x {len(self.a.features):,}; "
-            f"B: {self.has_b.sum():,} x {len(self.b.features):,}; {paired:,} pairs."
+            f"{self.time.max():.1f} years. A has {self.has_a.sum():,} patients by "
+            f"{len(self.a.features):,} features, B has {self.has_b.sum():,} by "
+            f"{len(self.b.features):,}, and there are {paired:,} pairs."
         )
 
     def swapped(self) -> "Cohort":

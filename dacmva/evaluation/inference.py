@@ -43,7 +43,7 @@ def bootstrap_difference(samples: Array) -> Estimate:
     return _t_test(samples[0], resamples.std(ddof=1), len(resamples) - 1, _lost(samples))
 
 
-def fold_interval(values: Sequence[float], folds: int, note: str = "") -> Estimate:
+def fold_interval(values: Sequence[float], folds: float, note: str = "") -> Estimate:
     """The mean over folds and repeats, by Nadeau and Bengio's corrected resampled t-test.
 
     Training sets overlap, so the variance of the mean is not s²/J but s²(1/J + 1/(folds - 1)).

@@ -4,9 +4,10 @@ MULTISURV_BLOCKS = ((2048, 1024, 512), (2048, 1024, 512, 512))
 DISCRIMINATOR_WIDTHS = (128, 64, 32, 1)
 
 
-def halving(features: int, layers: int, latent: int) -> list[int]:
+def halving(features: int, layers: int, latent: int, first: int = 0) -> list[int]:
     """An encoder's input and hidden widths. `layers` also counts the layer that ends it."""
-    return [features, *(max(features >> depth, 2 * latent) for depth in range(1, layers))]
+    first = first or features // 2
+    return [features, *(max(first >> depth, 2 * latent) for depth in range(layers - 1))]
 
 
 def survival_hidden(network: str, layers: int, width: int) -> tuple[list[int], list[int]]:

@@ -9,9 +9,11 @@ import pandas as pd
 
 from dacmva.arrays import Array, derive_seed
 from dacmva.evaluation.bootstrap import RESAMPLES, resample_counts
+from dacmva.evaluation.calibration import risk_bins
 from dacmva.evaluation.imputation import feature_fit, patient_errors
 from dacmva.evaluation.scorecard import Sample, Scorecard, score_imputation, score_survival
 from dacmva.pipeline.fitted import Fitted
+from dacmva.pipeline.pictures import RISK_GROUPS, latent_points
 from dacmva.pipeline.problem import Problem
 from dacmva.training.configs import describe_config
 
@@ -27,6 +29,9 @@ class Assessment:
     missing_percent: float
     patients: list[dict[str, Any]]  # counts by group
     choices: list[dict[str, Any]]  # what each method chose on validation
+    baselines: set[str]
+    latents: pd.DataFrame
+    risks: dict[str, pd.DataFrame] = field(default_factory=dict)  # for curves by risk group
     survival: dict[str, Scorecard] = field(default_factory=dict)
     imputation: dict[str, Scorecard] = field(default_factory=dict)
     scored: dict[tuple[str, str], int] = field(default_factory=dict)  # by kind and name
@@ -40,8 +45,15 @@ def assess(problem: Problem, fits: list[Fitted], horizon: float) -> Assessment:
     part = problem.partition
     cohort, settings = part.cohort, part.settings
     choices = [_choice(fit) for fit in fits]
+    baselines = {fit.method.name for fit in fits if fit.method.baseline}
     result = Assessment(
-        problem.mp, part.split.name, problem.missing_percent, _counts(problem), choices
+        problem.mp,
+        part.split.name,
+        problem.missing_percent,
+        _counts(problem),
+        choices,
+        baselines,
+        latent_points(problem, fits),
     )
     tested = part.split.test & cohort.has_b
     if not tested.any():
@@ -60,7 +72,11 @@ def assess(problem: Problem, fits: list[Fitted], horizon: float) -> Assessment:
         rows = has_a | (not needs_a)
         key = fit.method.name, bool(rows.all())
         if key not in cards:
-            cards[key] = score_survival(sample[rows], fit.predict(patients[rows]))
+            scored, curves = sample[rows], fit.predict(patients[rows])
+            cards[key] = score_survival(scored, curves)
+            outcomes = {"time": scored.time, "event": scored.event}
+            thirds = risk_bins(curves.risk(horizon), len(RISK_GROUPS))
+            result.risks.setdefault(fit.method.name, pd.DataFrame({"third": thirds, **outcomes}))
         return cards[key]
 
     for fit in fits:

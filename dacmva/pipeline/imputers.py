@@ -29,6 +29,7 @@ class Imputer:
     key: str
     impute: Callable[[Array], Array]
     decoder: Network | None = None
+    encoders: tuple[Network, Network] | None = None  # to the latent means, from A and from B
 
     def prior_mean(self, seed: int) -> Array | None:
         """The mean of what the decoder makes of N(0, 1)."""
@@ -59,7 +60,12 @@ def search_vae_a(session: Session, partition: Partition) -> Search:
 
 def search_vae_b(session: Session, problem: Problem, adversarial: bool) -> tuple[Search, Search]:
     """The searches of stage A and stage B."""
-    part, stage_a = problem.partition, search_vae_a(session, problem.partition)
+    stage_a = search_vae_a(session, problem.partition)
+    return stage_a, session.search(vae_b_task(problem, stage_a, adversarial))
+
+
+def vae_b_task(problem: Problem, stage_a: Search, adversarial: bool) -> Task:
+    part = problem.partition
     encoders = {trial.config["latent"]: trial for trial in stage_a.winners()}
 
     def narrow(space: Space) -> Space:
@@ -83,7 +89,7 @@ def search_vae_b(session: Session, problem: Problem, adversarial: bool) -> tuple
             "validation": problem.b.values[validation],
         }
         for latent, trial in encoders.items():
-            encoder = _network(stage_a, trial, "encoder")
+            encoder = network_of(stage_a, trial, "encoder")
             arrays[f"train_a.{latent}"] = (
                 encoder(problem.a.values[train]) * arrays["paired"][:, None]
             )
@@ -95,8 +101,7 @@ def search_vae_b(session: Session, problem: Problem, adversarial: bool) -> tuple
     if adversarial:  # no rung before the discriminator has had its say
         name, trainer, rungs = "cm-vae-adv", "adversarial:AdversarialTrainer", (1 / 3, 2 / 3)
     tags, rows = problem.tags | {"method": name}, int((problem.has_b & part.train).sum())
-    task = Task("vae-b", f"dacmva.training.{trainer}", key, data, tags, rows, rungs, narrow=narrow)
-    return stage_a, session.search(task)
+    return Task("vae-b", f"dacmva.training.{trainer}", key, data, tags, rows, rungs, narrow=narrow)
 
 
 def search_tdimpute(session: Session, problem: Problem) -> Search:
@@ -122,15 +127,16 @@ def _cross_modal(session: Session, problem: Problem, adversarial: bool) -> Imput
     best = stage_b.winners()[0]
     latent = best.config["latent"]
     partner = next(trial for trial in stage_a.winners() if trial.config["latent"] == latent)
-    decoder = _network(stage_b, best, "decoder")
-    means = _network(stage_a, partner, "encoder").first_outputs(latent)
-    return Imputer(best.id, means.then(decoder), decoder)
+    decoder = network_of(stage_b, best, "decoder")
+    means = network_of(stage_a, partner, "encoder").first_outputs(latent)
+    own = network_of(stage_b, best, "encoder").first_outputs(latent)
+    return Imputer(best.id, means.then(decoder), decoder, (means, own))
 
 
 def _tdimpute(session: Session, problem: Problem) -> Imputer:
     search = search_tdimpute(session, problem)
     best = search.winners()[0]
-    encoder, decoder = (_network(search, best, name) for name in ("encoder", "decoder"))
+    encoder, decoder = (network_of(search, best, name) for name in ("encoder", "decoder"))
     return Imputer(best.id, encoder.then(decoder), decoder)
 
 
@@ -159,7 +165,7 @@ def _knn(session: Session, problem: Problem) -> Imputer:
     return Imputer(digest("knn", _key(problem)), best.predict)
 
 
-def _network(search: Search, trial: Trial, name: str) -> Network:
+def network_of(search: Search, trial: Trial, name: str) -> Network:
     return Network.from_arrays(unnest(name, search.weights(trial)))
 
 

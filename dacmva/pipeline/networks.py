@@ -1,5 +1,6 @@
 """The survival stage of every method that trains the network: its search, then its promotion."""
 
+import math
 from dataclasses import replace
 from itertools import pairwise
 
@@ -15,11 +16,12 @@ from dacmva.pipeline.imputers import Imputer
 from dacmva.pipeline.problem import Problem
 from dacmva.pipeline.session import Session
 from dacmva.search.promotion import Promotion, finalists
-from dacmva.search.space import Parameter, Space
+from dacmva.search.space import Parameter, Space, load_spaces
 from dacmva.search.task import Task
 from dacmva.training.configs import SurvivalConfig
 
 RUNGS = (1 / 3, 2 / 3)  # a small cohort is still warming up before that
+FULL_POOL_RATIO = 8  # pool rows to a real one, below which the shipped bs_ov shrinks
 NO_THRESHOLD = 1e8
 SMALL_NETWORK = 300_000  # weights; up to here a CPU trains several seeds faster as one batch
 
@@ -49,6 +51,10 @@ def survival_task(problem: Problem, method: Method, imputer: Imputer | None) -> 
         }
 
     def narrow(space: Space) -> Space:
+        if space.get("bs_ov") == load_spaces(None, paper=False)["survival"]["bs_ov"]:
+            pool = part.has_a if imputer else inputs.has
+            ratio = (pool & part.train).sum() / (inputs.has & part.train).sum()
+            space = space | {"bs_ov": _shrunk(space["bs_ov"], ratio / FULL_POOL_RATIO)}
         if method.use == "resample":
             return space | {"t": Parameter.fixed(NO_THRESHOLD)}
         unused = () if method.use == "oversample" else ("bs_ov", "gamma", "t")
@@ -118,6 +124,11 @@ def fit_network(
         len(search.record.trials),
         notes,
     )
+
+
+def _shrunk(size: Parameter, factor: float) -> Parameter:
+    bounds = {name: getattr(size, name) for name in ("low", "high", "start")}
+    return Parameter(**{name: math.ceil(value * min(1, factor)) for name, value in bounds.items()})
 
 
 def _weights(features: int, config: SurvivalConfig) -> int:

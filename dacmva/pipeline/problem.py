@@ -68,8 +68,9 @@ class Partition:
         return digest(self.train, self.time, self.event, self.grid.edges, self.settings.paper)
 
     def scale(self, matrix: Matrix, has: Array, most: int) -> Modality:
-        scaling = self.settings.scaling or ("minmax" if self.settings.paper else "standard")
-        scaler = Scaler.fit(matrix, self.patients[has & self.train], most, scaling)
+        scaler = Scaler.fit(
+            matrix, self.patients[has & self.train], most, self.settings.scaling_used
+        )
         values = scaler.transform(matrix, self.patients[has])
         if not has.all():
             values, present = np.zeros((len(has), len(scaler.features)), np.float32), values

@@ -12,8 +12,9 @@ from dacmva.arrays import Array
 from dacmva.evaluation import inference
 from dacmva.evaluation.calibration import D_BINS, d_calibration_p
 from dacmva.evaluation.inference import Estimate
-from dacmva.methods import METHODS
+from dacmva.folders import read_manifest
 from dacmva.pipeline.assessment import Assessment
+from dacmva.pipeline.pictures import risk_group_curves
 from dacmva.pipeline.problem import mp_label
 
 INTERVAL = ["estimate", "low", "high"]
@@ -23,8 +24,11 @@ COLUMNS = {
     "differences": ["mp", "family", "metric", "first", "second", *INTERVAL, "p", "p_holm", "note"],
     "tests": ["mp", "test", "first", "second", "p"],
     "features": ["mp", "imputer", "feature", "r2", "correlation"],
+    "risk_groups": ["mp", "method", "risk_group", "years", "survival", "at_risk"],
+    "latents": ["mp", "modality", "group", "x", "y"],
     "folds": ["mp", "fold", "method", "metric", "estimate"],
 }
+TABLES = ("patients", "choices", *COLUMNS)
 
 
 @dataclass
@@ -40,8 +44,19 @@ class Results:
     tests: pd.DataFrame
     features: pd.DataFrame
     folds: pd.DataFrame
+    risk_groups: pd.DataFrame
+    latents: pd.DataFrame
     models: dict[str, Path] = field(default_factory=dict)  # the promoted model, by mp
     folder: Path | None = None
+    report: Path | None = None
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Results":
+        """The tables of a folder under a study's `results`."""
+        folder = Path(folder)
+        about = read_manifest(folder, "results")
+        tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in TABLES}
+        return cls(about, **tables, folder=folder)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {name: v for name, v in vars(self).items() if isinstance(v, pd.DataFrame)}
@@ -59,7 +74,7 @@ class Results:
 
 
 def collect(assessments: list[Assessment], folds: int | None, about: dict[str, Any]) -> Results:
-    rows: dict[str, list[dict[str, Any]]] = {name: [] for name in ("patients", "choices", *COLUMNS)}
+    rows: dict[str, list[dict[str, Any]]] = {name: [] for name in TABLES}
     for mp in dict.fromkeys(assessment.mp for assessment in assessments):
         cells = [assessment for assessment in assessments if assessment.mp == mp]
         for table, row in _rows(cells, folds):
@@ -98,7 +113,7 @@ def _rows(cells: list[Assessment], folds: int | None) -> Iterator[tuple[str, dic
                     yield "folds", about | {"estimate": values[0]}
     for pair in dict.fromkeys(pair for cell in cells for pair in cell.pairs):
         first, second, metric = pair
-        family = f"{first} and baselines" if METHODS[second].baseline else "methods"
+        family = f"{first} and baselines" if second in cells[0].baselines else "methods"
         estimate = asdict(
             _difference([cell.pairs[pair] for cell in cells if pair in cell.pairs], folds)
         )
@@ -108,6 +123,8 @@ def _rows(cells: list[Assessment], folds: int | None) -> Iterator[tuple[str, dic
         )
     for test, first, second, p in _tests(cells, once, folds):
         yield "tests", {"test": test, "first": first, "second": second, "p": p}
+    yield from (("risk_groups", row) for row in risk_group_curves([c.risks for c in once]))
+    yield from (("latents", row) for row in cells[0].latents.to_dict("records"))
     if features := [table for cell in cells for table in cell.features]:
         means = pd.concat(features).groupby(["imputer", "feature"], as_index=False).mean()
         yield from (("features", row) for row in means.to_dict("records"))

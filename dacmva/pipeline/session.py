@@ -69,8 +69,9 @@ class Session:
     def open(self, data_tags: dict[str, str]) -> Iterator[None]:
         """`data_tags` describe the data to MLflow, and must say nothing of any one patient."""
         settings = self.settings
-        versions = {f"version.{name}": version(name) for name in LIBRARIES}
-        self.tags = data_tags | versions | {"version.python": platform.python_version()}
+        self.versions = {name: version(name) for name in LIBRARIES}
+        self.versions["python"] = platform.python_version()
+        self.tags = data_tags | {f"version.{name}": v for name, v in self.versions.items()}
         self.tags |= {"seed": str(settings.seed), "budget": settings.budget}
         with ExitStack() as stack:
             try:
@@ -120,6 +121,19 @@ class Session:
         trials = kind(self.ledger, self._tagged(task), key, epochs, proposals, together)
         return self.complete(trials, key, {"trials": len(proposals), "epochs": epochs})
 
+    def record_results(
+        self, key: str, folder: Path, params: dict[str, Any], runs: list[dict[str, Any]]
+    ) -> None:
+        """Enter a results folder in the journal, once, from where it reaches MLflow."""
+        if key not in self.journal.results:
+            place = folder.relative_to(self.folder).as_posix()
+            self.journal.write(
+                "results", key=key, folder=place, tags=self.tags, params=params, runs=runs
+            )
+
+    def completed_searches(self) -> list[str]:
+        return sorted(key for key, trials in self._completed.items() if isinstance(trials, Search))
+
     def together(
         self, work: Callable[[Item], Result], items: Sequence[Item], most: int | None = None
     ) -> list[Result]:
@@ -162,7 +176,7 @@ class Session:
                 trials.close()
                 self.progress.completed(trials, reused)
                 # The task holds its data, which must not outlive the split that it belongs to.
-                trials.task = replace(trials.task, data=dict)
+                trials.task = replace(trials.task, data=dict, narrow=dict)
                 self._completed[trials.key] = trials
         completed: Trials = self._completed[trials.key]
         return completed

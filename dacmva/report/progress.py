@@ -50,7 +50,7 @@ class Progress:
     def completed(self, trials: TrialSet, reused: bool) -> None:
         record = trials.record
         how = f"reused, {record.plan['epochs']} epochs: " if reused else ""
-        self.say(f"  {record.title}: {how}{tally(record)}; {headline(trials.winners()[0])}")
+        self.say(f"  {record.title}: {how}{tally(record)}{headline(trials.winners()[0])}")
         if failed := next((trial for trial in record.trials if trial.error), None):
             self.say(f"    trial {failed.number} failed: {failed.error}")
 
@@ -65,7 +65,7 @@ class Progress:
             share = sum(
                 1 if t.state != "running" else t.epoch / trials.epochs for t in record.trials
             )
-            best = "".join(headline(trial) for trial in trials.winners()[:1])
+            best = "".join(headline(trial)[2:] for trial in trials.winners()[:1])
             bar = ProgressBar(max(trials.target, len(record.trials)), share, width=20)
             table.add_row(f"  {record.title}", bar, f"{len(record.trials)}/{trials.target}", best)
         if waiting:
@@ -80,4 +80,4 @@ def tally(record: SearchRecord) -> str:
 
 def headline(trial: Trial) -> str:
     name = next((name for name in HEADLINES if name in trial.metrics), None)
-    return f"best validation {HEADLINES[name]} {trial.metrics[name]:.3f}" if name else "done"
+    return f"; best validation {HEADLINES[name]} {trial.metrics[name]:.3f}" if name else ""

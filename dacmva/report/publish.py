@@ -25,8 +25,6 @@ def publish(results: Results, session: Session) -> None:
         write_manifest(draft, "results", results.about)
 
     key = digest(text, results.about["fingerprint"], results.about["promoted"])
-    if key in session.journal.results:
-        return
     runs = []
     for (mp, method), choices in results.choices.groupby(["mp", "method"], sort=False):
         metrics = choices[["val_ctd", "val_brier"]].mean().dropna().to_dict()
@@ -43,14 +41,12 @@ def publish(results: Results, session: Session) -> None:
             results.models[mp].relative_to(session.folder).as_posix() if "trial" in tags else None
         )
         runs.append({"tags": tags, "metrics": metrics, "model": model})
-    session.journal.write(
-        "results",
-        key=key,
-        folder=results.folder.relative_to(session.folder).as_posix(),
-        tags=session.tags,
-        params=results.about["settings"] | {"horizon": results.about["horizon"]},
-        runs=runs,
-    )
+    params = results.about["settings"] | {"horizon": results.about["horizon"]}
+    session.record_results(key, results.folder, params, runs)
+
+    from dacmva.report.page import write_report  # last, so that MLflow catches up meanwhile
+
+    results.report = write_report(session.folder, results.folder)
 
 
 def _folder_name(settings: Settings, results: Results) -> str:

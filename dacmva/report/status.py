@@ -24,7 +24,7 @@ def status(study: Path) -> str:
         state = "interrupted; the same command resumes it"
     lines = [f"{study}: {state}"]
     for record in records:
-        best = "".join(f"; {headline(trial)}" for trial in record.usable()[:1])
+        best = "".join(headline(trial) for trial in record.usable()[:1])
         count = f"{len(record.trials)} of {max(record.plan['trials'], len(record.trials))} trials"
         ended = tally(record) if working else tally(record).replace("running", "interrupted")
         lines.append(f"  {record.title}: {count}: {ended}{best}")

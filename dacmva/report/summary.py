@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from dacmva.data.cohort import Cohort
+from dacmva.data.split import Split
 from dacmva.journal import SearchRecord
 from dacmva.options import listed
 from dacmva.pipeline.problem import Problem, mp_label
@@ -51,7 +53,7 @@ def of_searches(study: "Study", stage: str, searches: list[Search]) -> str:
     lines = [""]
     for search in searches:
         for trial in search.winners():
-            lines.append(f"{search.record.title}: trial {trial.number}, {headline(trial)}")
+            lines.append(f"{search.record.title}: trial {trial.number}{headline(trial)}")
             lines.append(f"  {describe_config(trial.config)}")
             if trial.flaw:
                 lines.append("  Every trial's validation Brier score is worse than Kaplan-Meier's.")
@@ -76,7 +78,11 @@ def of_results(study: "Study", results: Results) -> str:
         lines.append("There is no test set, so there are no test figures.")
     else:
         lines.append(f"{how_uncertain(results)} The horizon is {results.about['horizon']:g} years.")
-    lines += [f"Tables:  {results.folder}/tables.md", *_closing(study)]
+    lines += [
+        f"Report:  {results.report}",
+        f"Tables:  {results.folder}/tables.md",
+        *_closing(study),
+    ]
     if results.models:
         model = shlex.quote(str(next(iter(results.models.values()))))
         lines.append(
@@ -85,6 +91,18 @@ def of_results(study: "Study", results: Results) -> str:
     elif study.settings.folds:
         lines.append("Next:    folds save no model; for one, run with --test-fraction 0 instead.")
     return "\n".join(lines)
+
+
+def describe_split(cohort: Cohort, settings: Settings, split: Split) -> str:
+    if settings.folds:
+        return (
+            f"{settings.repeats} x {settings.folds} stratified folds, with all tuning inside each"
+        )
+    rule = (
+        "stratified random draw" if cohort.labels("split") is None else "the cohort's split column"
+    )
+    sizes = (f"{role.sum():,}" for role in (split.train, split.validation, split.test))
+    return "{} into {} for training, {} for validation and {} for testing".format(rule, *sizes)
 
 
 def trial_table(records: Iterable[SearchRecord]) -> pd.DataFrame:

@@ -20,6 +20,8 @@ def finalists(search: SearchRecord, configurations: int, seeds: int, seed: int) 
 
 
 class Promotion(TrialSet):
+    needs_all = False
+
     def winners(self) -> list[Trial]:
         """The best seed of the configuration with the best mean validation score."""
         usable = self.record.usable()

@@ -33,7 +33,7 @@ class Sampler:
             choices = space[bracket].choices or []
             self.turns = sorted(choices, key=lambda choice: choice != self.start[bracket])
         free = {name: p for name, p in space.items() if p.choices != [p.start]}
-        self.distributions = {name: _distribution(parameter) for name, parameter in free.items()}
+        self.distributions = {name: distribution(parameter) for name, parameter in free.items()}
         self.study = optuna.create_study(direction="minimize")
         self.pending: dict[int, optuna.Trial] = {}
 
@@ -76,7 +76,7 @@ class Sampler:
         return self.pending[number].params
 
 
-def _distribution(parameter: Parameter) -> BaseDistribution:
+def distribution(parameter: Parameter) -> BaseDistribution:
     if parameter.choices:
         return CategoricalDistribution(parameter.choices)
     kind = IntDistribution if isinstance(parameter.low, int) else FloatDistribution

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class Search(TrialSet):
+    needs_all = False
+
     def __init__(self, ledger: Ledger, task: Task, key: str, plan: Plan, seed: int) -> None:
         super().__init__(ledger, task, key, plan.epochs, [])
         self.plan, self.seed, self.target = plan, seed, plan.trials

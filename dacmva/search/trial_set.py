@@ -31,6 +31,8 @@ class Ledger:
 class TrialSet:
     """Runs a fixed list of proposals to the end. `Search` adds a sampler and pruning."""
 
+    needs_all = True  # else one good trial is enough
+
     def __init__(
         self,
         ledger: Ledger,
@@ -207,11 +209,13 @@ class TrialSet:
         return self.record.trials[number]
 
     def _lost(self) -> list[Trial]:
-        """Ended trials to run again: those of a set that failed, or whose weights were deleted."""
-        if not self.winners():
-            return [trial for trial in self.record.trials if trial.state == "failed"]
+        """Ended trials to run again: needed ones that failed, or whose weights were deleted."""
+        failed = [trial for trial in self.record.trials if trial.state == "failed"]
+        failed = failed if self.needs_all or not self.winners() else []
         needed = self.needed() if self.task.exports else []
-        return [trial for trial in needed if not self.ledger.storage.holds(_weights_name(trial))]
+        return failed + [
+            trial for trial in needed if not self.ledger.storage.holds(_weights_name(trial))
+        ]
 
     def discard_losers(self) -> None:
         needed = {trial.number for trial in self.needed()}

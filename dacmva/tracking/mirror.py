@@ -20,7 +20,8 @@ from dacmva.journal import JOURNAL, Event, read_events, search_title
 KEY, OFFSET, PARENT = "journal.key", "journal.offset", "mlflow.parentRunId"
 EVENTS_PER_PASS = 2000
 STATUSES = {"running": "RUNNING", "finished": "FINISHED", "pruned": "KILLED", "stopped": "KILLED"}
-RESULT_FILES = ("tables.md", "metrics.csv", "differences.csv", "imputation.csv", "report.html")
+# Only summaries: the report and the other tables show single patients as steps and points.
+RESULT_FILES = ("tables.md", "metrics.csv", "differences.csv", "imputation.csv", "effects.csv")
 
 
 @dataclass

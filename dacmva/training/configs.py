@@ -19,6 +19,7 @@ class AutoencoderConfig:
 @dataclass(frozen=True)
 class VaeConfig(AutoencoderConfig):
     kl_weight: float = _bounded(1e-3, ge=0)
+    hidden: int = _bounded(0, ge=0)  # the first hidden layer's width; 0 halves the input
     kl_cycles: int = _bounded(6, ge=1)
 
 

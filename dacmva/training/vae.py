@@ -24,7 +24,7 @@ class VaeTrainer(NetworkTrainer):
         self.config = settings = self.config_type(**config)
         self.rows, features = self.data["train"].shape
         self.batch_size = settings.batch_size
-        widths = halving(features, settings.layers, settings.latent)
+        widths = halving(features, settings.layers, settings.latent, settings.hidden)
         self.encoder = Mlp([*widths, 2 * settings.latent], self.streams)
         self.decoder = Mlp([settings.latent, *reversed(widths)], self.streams)
         self.networks = {"encoder": self.encoder, "decoder": self.decoder}

@@ -39,14 +39,14 @@ class Block:
         return self.columns + [cell for _, cells in self.labels for cell in cells]
 
 
-def block_from_sheet(path: Path, sheet: Sheet) -> Block:
+def block_from_sheet(path: Path, sheet: Sheet, needs_ids: bool) -> Block:
     width = len(sheet.header)
     previews = zip(
         *(cells + [""] * (width - len(cells)) for _, cells in sheet.preview), strict=True
     )
-    texts = _label_places(sheet.header, dict(enumerate(previews)))
+    texts = _label_places(sheet.header, dict(enumerate(previews)), needs_ids)
     columns = [name for place, name in enumerate(sheet.header) if place not in texts]
-    if sheet.preview and sheet.delimiter and path.is_file():
+    if sheet.preview and sheet.delimiter:
         cells = sheet.preview[-1][1]
         check_size(path, path.stat().st_size / (1 + np.mean([len(cell) for cell in cells])))
     labels: Labels = [(sheet.header[place], []) for place in texts]
@@ -69,12 +69,12 @@ def block_from_sheet(path: Path, sheet: Sheet) -> Block:
             return f"{path}, line {rows[row][0]}, column {columns[column]!r}"
 
         parts.append(numbers.read(flat, where).astype(np.float32).reshape(len(rows), len(columns)))
-        check_size(path, len(labels[0][1]) * len(columns))
+        check_size(path, sum(part.size for part in parts))
     numbers.finish()
     return Block(str(path), labels, columns, np.concatenate(parts))
 
 
-def block_from_frame(name: str, frame: pd.DataFrame) -> Block:
+def block_from_frame(name: str, frame: pd.DataFrame, needs_ids: bool) -> Block:
     labels = index_as_column(frame)
     header = [str(column).strip() for column in frame.columns]
     untyped = {
@@ -83,7 +83,7 @@ def block_from_frame(name: str, frame: pd.DataFrame) -> Block:
         if not pd.api.types.is_numeric_dtype(dtype)
     }
     previews = {place: column[:PREVIEW_ROWS] for place, column in untyped.items()}
-    texts = _label_places(header, previews, indexed=bool(labels))
+    texts = _label_places(header, previews, needs_ids and not labels)
     labels += [(header[place], as_text(frame.iloc[:, place])) for place in texts]
     places = [place for place in range(len(header)) if place not in texts]
     numeric = frame.iloc[:, places]
@@ -109,9 +109,9 @@ def _frame_cell(name: str, column: str, row: int) -> str:
 
 
 def _label_places(
-    header: list[str], previews: Mapping[int, Sequence[str]], indexed: bool = False
+    header: list[str], previews: Mapping[int, Sequence[str]], needs_ids: bool
 ) -> list[int]:
-    """The columns that name or describe the rows. Failing any other, the first column does."""
+    """The columns that name or describe the rows. If ids are needed, the first may have to."""
 
     def is_label(place: int) -> bool:
         cells = previews.get(place, ())
@@ -122,6 +122,6 @@ def _label_places(
         return bool(cells) and not plain and numeric_share(cells) < 0.5
 
     places = [place for place in range(len(header)) if is_label(place)]
-    named = indexed or any(any(previews.get(place, "?")) for place in places)
+    named = not needs_ids or any(any(previews.get(place, "?")) for place in places)
     first = next((place for place in range(len(header)) if place not in places), None)
     return places if named or first is None else sorted([*places, first])

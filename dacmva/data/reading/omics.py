@@ -32,18 +32,20 @@ LEAST_COUNT_MAXIMUM = 256  # smaller whole numbers are codes, percentages or pix
 Axes = tuple[list[str], list[str], Array]  # samples, features, and values as samples x features
 
 
-def read_block(source: Source, role: str, log: ReadLog) -> Block:
+def read_block(source: Source, role: str, log: ReadLog, needs_ids: bool = True) -> Block:
     name = source_name(source, role)
     with reading(path := Path(name)):
         if (frame := read_frame(source)) is not None:
-            block = block_from_frame(name, frame)
+            block = block_from_frame(name, frame, needs_ids)
         elif path.is_dir():
             block = read_patient_folder(path)
         else:
             with open_sheet(path) as sheet:
                 gdc = is_sample_sheet(sheet)
                 block = (
-                    read_gdc_download(path, sheet, log) if gdc else block_from_sheet(path, sheet)
+                    read_gdc_download(path, sheet, log)
+                    if gdc
+                    else block_from_sheet(path, sheet, needs_ids)
                 )
     if not block.values.size:
         raise InputError(f"{name} holds no numbers. It needs ids, feature names and values.")
@@ -85,7 +87,7 @@ def orient_by_features(block: Block, features: pd.Index) -> Axes:
     if len(set(down)) > len(set(across)):
         labels, found, values = block.columns, down, block.values.T
     else:
-        labels, found, values = _id_column(block), across, block.values
+        labels, found, values = id_column(block), across, block.values
     return labels, list(features[found[found >= 0]]), values[:, found >= 0]
 
 
@@ -149,7 +151,7 @@ def _distinct(name: str, labels: list[str], values: Array, log: ReadLog) -> list
     return [rows[0] for label, rows in places.items() if label not in left_out]
 
 
-def _id_column(block: Block) -> list[str]:
+def id_column(block: Block) -> list[str]:
     """The column named as ids; else the first that is neither empty nor a row number."""
     by_name = {column_key(name): cells for name, cells in reversed(block.labels)}
     for key in ID_COLUMNS:
@@ -164,7 +166,7 @@ def _feature_names(block: Block) -> list[str]:
     """cBioPortal's symbols may be blank or repeated, and then the Entrez id tells them apart."""
     by_name = {column_key(name): cells for name, cells in block.labels}
     if not {"hugo_symbol", "entrez_gene_id"} <= by_name.keys():
-        return _id_column(block)
+        return id_column(block)
     symbols, uses = by_name["hugo_symbol"], Counter(by_name["hugo_symbol"])
     numbers = ("" if is_missing(number) else number for number in by_name["entrez_gene_id"])
     return [

@@ -83,7 +83,10 @@ class Learned:
 
 
 def learn(patients: Patients, correct: bool = True) -> Learned:
-    """Without views of A, or without pairs, this is a plain model of B's outcomes."""
+    """Without views of A, or without pairs, this is a plain model of B's outcomes.
+
+    `correct` is false only to measure what the correction by B's own outcomes adds.
+    """
     has_a, has_b, targets = patients.has_a, patients.has_b, patients.targets
     b, paired = rows_of(patients.b, has_b), has_a[has_b]
     teacher, held_out = None, np.zeros(len(has_b))

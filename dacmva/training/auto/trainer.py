@@ -20,13 +20,13 @@ class AutoTrainer(OneShotTrainer):
     """Data, with a row for every training and validation patient: `a`, `b`, `has_a`, `has_b`,
     `covariates`, `time`, `event` and `validation`; then `edges` and what `ValidationScorer` reads.
 
-    Config: `teacher` (false for a model of real B alone) and, for ablations, `views` and `correct`.
+    Config: `teacher` (false for a model of real B alone).
     It exports networks named as a model's members, the numbers that weigh them, and the
     cross-validated `logits` and `fold` of the patients with B.
     """
 
     def fit(self, seed: int) -> tuple[Arrays, Standing]:
-        data, correct = self.data, self.config.get("correct", True)
+        data = self.data
         grid, has_b = TimeGrid(data["edges"]), data["has_b"]
         networks = {m: self._views(m, seed) for m in ("ab" if self.config["teacher"] else "b")}
         a, b = (self._columns(m, networks.get(m, {})) for m in "ab")
@@ -37,12 +37,12 @@ class AutoTrainer(OneShotTrainer):
         fold = np.argsort(np.lexsort([shuffle, data["event"], has_b])) % FOLDS
         logits = np.zeros((len(has_b), len(grid)))
         for number in np.unique(fold[has_b]):
-            learned, held = learn(patients[fold != number], correct), has_b & (fold == number)
+            learned, held = learn(patients[fold != number]), has_b & (fold == number)
             logits[held] = learned.student(rows_of(b, held))[:, None] + learned.baseline
         scorer = ValidationScorer(*(data[name] for name in ValidationScorer.INPUTS))
         scores = scorer(grid.curves(logits[has_b & data["validation"]]))
 
-        learned = learn(patients, correct)
+        learned = learn(patients)
         arrays = {"logits": logits[has_b], "fold": fold[has_b]}
         arrays |= _member("baseline", Layer(np.empty((0, len(grid))), learned.baseline))
         arrays |= _score_members("b", networks["b"], learned.student)
@@ -55,7 +55,7 @@ class AutoTrainer(OneShotTrainer):
 
     def _views(self, modality: str, seed: int) -> dict[str, Network]:
         x, rows = self.data[modality], np.flatnonzero(self.data[f"has_{modality}"])
-        return {name: fit_view(name, x, rows, seed) for name in self.config.get("views", VIEWS)}
+        return {name: fit_view(name, x, rows, seed) for name in VIEWS}
 
     def _columns(self, modality: str, views: dict[str, Network]) -> Arrays:
         has, columns = self.data[f"has_{modality}"], {}

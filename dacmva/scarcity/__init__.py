@@ -1,0 +1,1 @@
+"""The label-scarcity benchmark: what are unlabelled rows worth?"""

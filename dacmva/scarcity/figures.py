@@ -1,0 +1,73 @@
+"""The three figures of the label-scarcity paper."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from dacmva.report.style import COLOURS, GREY, panels
+from dacmva.scarcity.grid import Grid
+
+
+def figures(scores: pd.DataFrame, grid: Grid) -> dict[str, Figure]:
+    """Curves are for the first predictor; bars and bands are one standard error over repeats."""
+    cells = ["table", "target", "embedding", "predictor", "labels", "rows"]
+    means = scores.groupby(cells, as_index=False, sort=False)["score"].agg(["mean", "sem"])
+    first = means[means["predictor"] == means["predictor"].iloc[0]]
+    embeddings = [name for name in means["embedding"].unique() if name != "none"]
+    drawn = {}
+    if embeddings:
+        drawn["1_unlabelled_rows"] = _curves(
+            first, ["isomap" if "isomap" in embeddings else embeddings[0]], grid
+        )
+        drawn["2_embeddings"] = _curves(first, embeddings, grid)
+    shown = "vae" if "vae" in embeddings else means["embedding"].iloc[-1]
+    return drawn | {"3_predictors": _bars(means[means["embedding"] == shown], grid)}
+
+
+def _curves(means: pd.DataFrame, embeddings: list[str], grid: Grid) -> Figure:
+    problems = list(means.groupby(["table", "target"], sort=False))
+    shape = (1, len(problems)) if len(embeddings) == 1 else (len(problems), len(embeddings))
+    figure, axes = panels(*shape, sharey="row" if len(embeddings) > 1 else False)
+    cells = ((names, rows, embedding) for names, rows in problems for embedding in embeddings)
+    for panel, ((table, target), rows, embedding) in zip(axes, cells, strict=True):
+        _panel(panel, rows, embedding, grid)
+        panel.set(title=f"{table}, {target}: {embedding}", ylabel=_measure(target))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return figure
+
+
+def _panel(panel: Axes, rows: pd.DataFrame, embedding: str, grid: Grid) -> None:
+    own, raw = (rows[rows["embedding"] == name] for name in (embedding, "none"))
+    for colour, count in zip(COLOURS, grid.labels, strict=False):
+        line = own[own["labels"] == count].sort_values("rows")
+        panel.plot(line["rows"], line["mean"], "o-", color=colour, label=f"{count:,} labels")
+        band = line["mean"] - line["sem"], line["mean"] + line["sem"]
+        panel.fill_between(line["rows"], *band, color=colour, alpha=0.2, linewidth=0)
+        for level in raw[raw["labels"] == count]["mean"]:
+            panel.axhline(level, color=colour, linestyle=":")
+    full = own[own["labels"] == grid.every_label]["mean"].iloc[0]
+    panel.axhline(full, color=GREY, linestyle="--", label=f"{grid.every_label:,} labels")
+    if len(raw):
+        panel.plot([], [], ":", color=GREY, label="no embedding")
+    panel.set(xscale="log", xlabel="rows in the embedding")
+    panel.set_xticks(
+        grid.rows, [f"{count / 1000:.2g}k" if count >= 1000 else str(count) for count in grid.rows]
+    )
+    panel.minorticks_off()
+
+
+def _bars(means: pd.DataFrame, grid: Grid) -> Figure:
+    rows = means[means["labels"] == grid.labels[-1]].sort_values("rows", kind="stable")
+    rows = rows.groupby(["table", "target", "predictor"], as_index=False, sort=False).last()
+    figure, axes = panels(1, rows["table"].nunique(), sharey=True)
+    for panel, (table, own) in zip(axes, rows.groupby("table", sort=False), strict=True):
+        wide = own.pivot(index="target", columns="predictor")
+        wide["mean"].plot.bar(ax=panel, yerr=wide["sem"], color=list(COLOURS), rot=0, legend=False)
+        title = f"{table}: {own['embedding'].iloc[0]}, {grid.labels[-1]:,} labels"
+        panel.set(title=title, xlabel="", ylabel=_measure(own["target"].iloc[0]))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    return figure
+
+
+def _measure(target: object) -> str:
+    return "C_td" if target == "survival" else "accuracy"

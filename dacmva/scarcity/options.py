@@ -1,0 +1,82 @@
+"""The benchmark's options and budgets."""
+
+from dataclasses import dataclass
+
+from dacmva.errors import InputError, check_choice
+from dacmva.options import listed
+from dacmva.settings import RunSettings, refusal
+
+
+@dataclass(frozen=True)
+class ScarcityBudget:
+    repeats: int
+    most_rows: int
+    label_counts: int
+    vae_steps: int
+    predictors: str
+
+
+BUDGETS = {
+    "quick": ScarcityBudget(3, 2000, 2, 400, "linear"),
+    "standard": ScarcityBudget(25, 7000, 4, 2000, "linear,forest"),
+}
+BUDGETS["paper"] = BUDGETS["standard"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScarcitySettings(RunSettings):
+    """The options of the label-scarcity benchmark.
+
+    Parameters
+    ----------
+    targets
+        The columns to predict, such as sex,age. A row that lacks one is unlabelled.
+    exclude
+        Numeric columns that must not serve as features.
+    budget
+        standard is the paper's grid with 25 repeats; quick is a small one with 3.
+    repeats
+        In place of the budget's. A higher number extends a run.
+    embeddings
+        Any of none, pca, isomap and vae.
+    predictors
+        linear (logistic regression or ridge Cox), forest, or both.
+    dimensions
+        The size of an embedding.
+    bins
+        How many equal classes a continuous target is cut into, or mean to split it there.
+    scaling
+        standard scales each feature; common gives all one scale, as suits pixels.
+    penalty
+        Logistic regression's L2 penalty, which is scikit-learn's 1/C.
+    tune_vae
+        Search the VAE's settings with this many trials in each repeat.
+    """
+
+    targets: str | list[str] = ""
+    exclude: str | list[str] = ""
+    budget: str = "standard"
+    repeats: int | None = None
+    embeddings: str | list[str] = "none,pca,isomap,vae"
+    predictors: str | list[str] | None = None
+    dimensions: int = 50
+    bins: str | int = 5
+    scaling: str = "standard"
+    penalty: float = 1.0
+    tune_vae: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("--budget", self.budget, BUDGETS)
+        check_choice("--scaling", self.scaling, ("standard", "common"))
+        for name in listed(self.embeddings) or [""]:
+            check_choice("--embeddings", name, ("none", "pca", "isomap", "vae"))
+        for name in listed(self.predictors):
+            check_choice("--predictors", name, ("linear", "forest"))
+        self.check_counts(repeats=2, dimensions=1, tune_vae=1)
+        if not (self.bins == "mean" or (str(self.bins).isdigit() and int(self.bins) > 1)):
+            raise refusal("bins", self.bins, "mean, or a whole number from 2 up")
+        if not 0 < self.penalty < float("inf"):
+            raise refusal("penalty", self.penalty, "above 0")
+        if self.tune_vae and "vae" not in listed(self.embeddings):
+            raise InputError("--tune-vae needs vae among --embeddings.")

@@ -1,0 +1,51 @@
+"""Fitting a predictor on the labelled rows, and scoring it: accuracy, or C_td for survival."""
+
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+
+from dacmva.arrays import Array
+from dacmva.evaluation.bootstrap import Undefined, resample_counts
+from dacmva.evaluation.concordance import antolini
+from dacmva.evaluation.curves import Curves
+from dacmva.models.time_grid import TimeGrid
+
+
+def classifier(
+    predictor: str, penalty: float, seed: int
+) -> LogisticRegression | RandomForestClassifier:
+    if predictor == "linear":
+        return LogisticRegression(C=1 / penalty, max_iter=3000)
+    return RandomForestClassifier(random_state=seed)
+
+
+def score(
+    predictor: str, x: Array, y: Array, test_x: Array, test_y: Array, penalty: float, seed: int
+) -> float:
+    """NaN if the test rows cannot be scored."""
+    if y.ndim == 2:
+        return _survival_score(predictor, x, y, test_x, test_y, seed)
+    if len(np.unique(y)) == 1:  # all that these labels can teach
+        return float(np.mean(test_y == y[0]))
+    return float(classifier(predictor, penalty, seed).fit(x, y).score(test_x, test_y))
+
+
+def _survival_score(
+    predictor: str, x: Array, y: Array, test_x: Array, test_y: Array, seed: int
+) -> float:
+    from dacmva.training.baselines import ridge_cox, survival_forest
+
+    time, event = y[:, 0], y[:, 1] > 0
+    edges = TimeGrid.from_deaths(time, event).edges
+    fit = ridge_cox if predictor == "linear" else survival_forest
+    survival = (
+        fit(x, time, event, test_x, edges, seed)
+        if event.any()
+        else np.ones((len(test_x), len(edges)))
+    )
+    survival[:, 0] = 1
+    ones = resample_counts(len(test_y), 0)
+    try:
+        return float(antolini(test_y[:, 0], test_y[:, 1] > 0, Curves(edges, survival), ones)[0])
+    except Undefined:
+        return np.nan
