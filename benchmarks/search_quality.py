@@ -33,7 +33,7 @@ SEEDS, RETRAINED, MP = 5, 3, 90
 
 
 def contest(session, task, score):
-    """For each searcher: its trials, its training seconds, and its retrained winner's test score."""
+    """For each searcher: trials, training seconds, and the retrained winner's test score."""
     plan = session.plan(task.stage, task.rows)
     plan = replace(plan, space=task.narrow(plan.space))
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from optuna.trial import TrialState
+from threadpoolctl import threadpool_info
 
 import dacmva
 from dacmva.journal import Journal, Trial
@@ -207,3 +208,7 @@ def test_a_line_cut_short_by_a_crash_is_ignored(tmp_path):
     Journal(tmp_path).write("start", key="k", number=0, config={}, seed=1)
     (trial,) = Journal(tmp_path).searches["k"].trials
     assert (trial.state, trial.loss) == ("running", math.inf)
+
+
+def test_the_driver_multiplies_on_one_thread_so_that_rays_forks_cannot_deadlock(session):
+    assert {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"} == {1}

@@ -9,11 +9,13 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
+from threadpoolctl import threadpool_limits
 
 from dacmva.arrays import digest
 from dacmva.budgets import BUDGETS
@@ -76,6 +78,10 @@ class Session:
         with ExitStack() as stack:
             try:
                 storage = self._claim(stack)
+                # Ray forks as it starts, and OpenBLAS deadlocks if that happens during a threaded
+                # product. The cores belong to the workers anyway.
+                import_module("scipy.linalg")  # which brings a second OpenBLAS
+                stack.enter_context(threadpool_limits(1, "blas"))
                 self.engine.storage = storage
                 self.journal = Journal(self.folder)
                 self.ledger = Ledger(self.journal, storage, settings.checkpoint_seconds)

@@ -2,8 +2,7 @@
 
 import math
 import os
-import time
-from collections.abc import Callable
+import timeit
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -122,15 +121,6 @@ def _draw(parameter: Parameter, rng: np.random.Generator) -> Any:
 
 @cache
 def _rate(size: int = 512) -> float:
-    """One core's operations a second."""
-    from threadpoolctl import threadpool_limits
-
+    """One core's operations a second: in a session, NumPy has one thread."""
     square = np.ones((size, size), np.float32)
-    with threadpool_limits(1):
-        return 2 * size**3 / min(_timed(lambda: square @ square) for _ in range(3))
-
-
-def _timed(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
+    return 2 * size**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=3))
