@@ -26,6 +26,9 @@ PRIVATE_RAY = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, this means loopback only
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_enable_worker_prestart": "0",  # Tune cannot use the workers that Ray starts in advance
+    "RAY_prestart_worker_first_driver": "0",
 }
 
 
@@ -100,6 +103,7 @@ def _embedded() -> Iterator[None]:
             # The API server asks cloud metadata addresses who hosts it, whatever the settings.
             patch.object(node.Node, "start_api_server"),
             patch.object(node.Node, "start_monitor"),  # the autoscaler
+            patch.object(node.Node, "start_log_monitor"),
         ):
             tokens = AuthenticationTokenLoader.instance()
             tokens.reset_cache()

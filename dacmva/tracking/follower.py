@@ -1,5 +1,6 @@
 """The process that keeps MLflow level with a study's journal. It is the store's only writer."""
 
+import gc
 import os
 import sys
 import threading
@@ -28,6 +29,7 @@ def follow(study: Path, uri: str) -> bool:
         last = ended.is_set()
         try:
             mirror = mirror or Mirror(study, uri)
+            gc.freeze()  # or every collection walks MLflow's modules again
             mirror.catch_up()
             if last:
                 mirror.close()

@@ -23,13 +23,14 @@ def is_sample_sheet(sheet: Sheet) -> bool:
 def read_gdc_download(path: Path, sheet: Sheet, log: ReadLog) -> Block:
     """The files that a sample sheet lists, which lie beside it or in folders named by file id."""
     keys = [column_key(name) for name in sheet.header]
-    files, kinds = [], set()
+    files, kinds, wanted = [], set(), False
     for _, cells in sheet.rows:
         row = dict(zip(keys, map(str.strip, cells), strict=False))
         kind, name = row.get("data_type", MEASUREMENTS[0]), Path(row.get("file_name", "")).name
         sample, case = (row.get(key, "").split(",")[0] for key in ("sample_id", "case_id"))
         folders = (path.parent / Path(row["file_id"]).name, path.parent)
         places = (f / n for f in folders for n in (name, name.removesuffix(".gz")))
+        wanted |= kind.casefold() in MEASUREMENTS
         if kind.casefold() not in MEASUREMENTS:
             log.drop(str(path), [name], "neither gene expression nor methylation")
         elif not (file := next(filter(Path.is_file, places), None)):
@@ -39,6 +40,11 @@ def read_gdc_download(path: Path, sheet: Sheet, log: ReadLog) -> Block:
         else:
             files.append((sample if BARCODE.fullmatch(sample) else case, file))
             kinds.add(kind + (" (FPKM)" if "fpkm" in name.casefold() else ""))
+    if not wanted:
+        raise InputError(
+            f"{path} lists no gene expression or methylation file. Add those to the GDC cart, and "
+            "download its sample sheet again."
+        )
     if len(kinds) > 1:
         raise InputError(
             f"{path} lists several kinds of file ({examples(sorted(kinds))}). "

@@ -1,0 +1,41 @@
+"""Folders written in each format version must always open. Never rewrite these fixtures."""
+
+import shutil
+
+import pandas as pd
+import pytest
+
+import dacmva
+from dacmva.folders import FORMAT_VERSIONS
+from dacmva.journal import Journal
+from dacmva.report.page import locate, write_report
+from dacmva.report.status import status
+from dacmva.search.storage import Storage
+from tests.support import ROOT
+
+VERSIONS = range(1, max(FORMAT_VERSIONS.values()) + 1)
+
+
+@pytest.fixture(params=VERSIONS)
+def stored(request, tmp_path):
+    return shutil.copytree(ROOT / f"tests/fixtures/format-{request.param}", tmp_path / "stored")
+
+
+@pytest.mark.parametrize("method", ["auto", "cm-vae-ov"])
+def test_a_stored_cohort_and_model_predict_as_they_did(stored, method):
+    cohort = dacmva.Cohort.load(stored / "cohort")
+    model = dacmva.Model.load(stored / "study/mp50/methods" / method)
+    assert cohort.fingerprint == model.about["fingerprint"]
+    found = dacmva.predict(model, cohort.a.to_frame(), cohort.b.to_frame(), cohort.covariates)
+    expected = pd.read_csv(stored / f"{method}.csv", index_col="patient")
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-7)
+
+
+def test_a_stored_study_opens_whole(stored):
+    study = stored / "study"
+    records = {record.stage: record for record in Journal(study).searches.values()}
+    assert set(records) == {"vae-a", "vae-b", "survival", "promotion", "fit"}
+    best = records["vae-b"].usable()[0]
+    assert Storage(str(study / "storage")).read(f"weights/{best.search}-{best.number}")
+    assert "idle" in status(study)
+    assert "cm-vae-ov" in write_report(*locate(study)).read_text()
