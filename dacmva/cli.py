@@ -422,6 +422,9 @@ def main(*leading: str) -> None:
     except DacmvaError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
+    except OSError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(DacmvaError.exit_status)
     except KeyboardInterrupt:
         print("Stopped. Run the same command again to resume.", file=sys.stderr)
         sys.exit(130)

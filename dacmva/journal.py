@@ -36,6 +36,7 @@ class Trial:
     flaw: str | None = None
     metrics: dict[str, float] = field(default_factory=dict)  # at the kept epoch
     rungs: dict[int, float] = field(default_factory=dict)  # the loss at each rung's epoch
+    device: str = ""
     error: str = ""
 
     @property
@@ -96,8 +97,9 @@ class Journal:
             self._apply(event)
 
     def latest_in(self, slot: str) -> SearchRecord | None:
+        """The last search that was completed on these inputs."""
         records = reversed(list(self.searches.values()))
-        return next((r for r in records if r.slot == slot and (r.usable() or not r.closed)), None)
+        return next((r for r in records if r.slot == slot and r.closed and r.usable()), None)
 
     def _apply(self, event: Event) -> None:
         key = event["key"]

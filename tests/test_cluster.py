@@ -16,6 +16,7 @@ import pytest
 import yaml
 
 from dacmva.cli import app
+from dacmva.search.job import NO_CUDA
 from tests.support import (
     DACMVA,
     ROOT,
@@ -70,6 +71,7 @@ def test_a_submitted_job_finishes_and_uploads_no_data(cluster, cohort, tmp_path)
         assert "the Ray job's temporary folder" in "".join(refused.communicate())
     finish([*job, "--out", tmp_path / "study"], cwd=checkout, env=cluster.env)
     assert len(trials_of(tmp_path / "study")) == 8
+    assert {trial.device for trial in trials_of(tmp_path / "study")} <= {"cuda", NO_CUDA}
 
     assert not answers(f"{cluster.jobs}/api/jobs/")  # not without the token
     uploaded = Path(cluster.env["HOME"]).glob("**/working_dir_files/*/**/*.*")

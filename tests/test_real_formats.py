@@ -3,6 +3,9 @@
 The expected counts and values were read from the files with awk, not with this package.
 """
 
+import shutil
+
+import numpy as np
 import pandas as pd
 import pytest
 

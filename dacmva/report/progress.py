@@ -10,6 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from dacmva.journal import SearchRecord, Trial
+from dacmva.search.job import NO_CUDA
 from dacmva.search.trial_set import TrialSet
 
 HEADLINES = {
@@ -51,6 +52,8 @@ class Progress:
         record = trials.record
         how = f"reused, {record.plan['epochs']} epochs: " if reused else ""
         self.say(f"  {record.title}: {how}{tally(record)}{headline(trials.winners()[0])}")
+        if not reused and any(trial.device == NO_CUDA for trial in record.trials):
+            self.say(f"    It ran on the {NO_CUDA}.")
         if failed := next((trial for trial in record.trials if trial.error), None):
             self.say(f"    trial {failed.number} failed: {failed.error}")
 

@@ -8,6 +8,8 @@ from dacmva.search.cluster import Allocation
 from dacmva.search.storage import Storage
 from dacmva.training.contract import Standing
 
+NO_CUDA = "cpu, because this PyTorch cannot use the GPU that the trial was given"
+
 
 @dataclass
 class Job:
@@ -43,6 +45,7 @@ class Report:
     curves: list[list[dict[str, float]]] = field(default_factory=list)  # epochs x seeds
     standings: list[Standing] = field(default_factory=list)
     seconds: float = 0.0
+    device: str = ""
     finished: bool = False
     checkpointed: bool = False
     error: str = ""  # the trial's own fault

@@ -8,7 +8,7 @@ from typing import Any
 import ray
 from ray import tune
 
-from dacmva.search.job import Job, Report
+from dacmva.search.job import NO_CUDA, Job, Report
 from dacmva.training.contract import Trainer
 
 REPORT_SECONDS = 1.0
@@ -18,7 +18,7 @@ class StageTrainable(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         self.job: Job = config["job"]
         self.trainer: Trainer | None = None
-        self.saved_at = time.monotonic()
+        self.saved_at, self.device = time.monotonic(), "cpu"
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.setup(new_config)
@@ -34,7 +34,7 @@ class StageTrainable(tune.Trainable):
         except Exception as error:
             report.error = f"{type(error).__name__}: {error}"
             self.trainer = None
-        report.seconds = time.monotonic() - started
+        report.seconds, report.device = time.monotonic() - started, self.device
         return {"report": report}
 
     def _advance(self, report: Report) -> None:
@@ -64,7 +64,9 @@ class StageTrainable(tune.Trainable):
 
             prepare_process(max(1, int(job.cpus)))
         # A worker can see cards that it was not given.
-        device = "cuda" if ray.get_gpu_ids() and torch and torch.cuda.is_available() else "cpu"
+        if torch and ray.get_gpu_ids():
+            self.device = "cuda" if torch.cuda.is_available() else NO_CUDA
+        device = "cuda" if self.device == "cuda" else "cpu"
         trainer: Trainer = trainer_type(
             ray.get(job.data), job.config, job.seeds, job.epochs, device
         )

@@ -191,7 +191,7 @@ class TrialSet:
                     curves.setdefault(name, []).append((epoch, float(f"{value:.6g}")))
         seconds = trial.seconds + report.seconds / len(report.standings)
         changes = vars(standing) | {"state": state, "epoch": report.epoch, "seconds": seconds}
-        self._update(trial, changes, curves=curves, rung=at_rung)
+        self._update(trial, changes | {"device": report.device}, curves=curves, rung=at_rung)
 
     def _update(self, trial: Trial, changes: dict[str, Any], **more: Any) -> None:
         ends = changes["state"] != "running"

@@ -118,7 +118,7 @@ class Mirror:
                 run, state = change(trial), event["trial"]
                 for name, points in event.get("curves", {}).items():
                     run.metrics += [Metric(name, value, now, epoch) for epoch, value in points]
-                run.tags |= {n: state[n] for n in ("state", "error") if state.get(n)}
+                run.tags |= {n: state[n] for n in ("state", "error", "device") if state.get(n)}
                 if state["state"] != "running" and "metrics" in state:
                     run.metrics += final(state["metrics"], "best_")
                     run.metrics += final({"seconds": state["seconds"], "epochs": state["epoch"]})

@@ -12,7 +12,7 @@ from mlflow.types import ColSpec, Schema
 from dacmva.models.model import Model
 
 OUTPUTS = ("risk", "survival_1", "survival_2.5", "survival_5")
-REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "safetensors")
+REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "python-calamine", "safetensors")
 
 
 def register(client: MlflowClient, name: str, run_id: str, folder: Path, trial: str) -> None:

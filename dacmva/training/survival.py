@@ -90,7 +90,7 @@ class SurvivalTrainer(NetworkTrainer):
             passed = torch.cat([passed, self.losses(candidates) < T_SCALE * self.config.t], dim=1)
             short, size = (passed.sum(dim=1) < wanted).tolist(), drawn.shape[1]
         spent = (passed.cumsum(dim=1) - passed.long() < wanted).sum(dim=1)
-        first = passed.argsort(dim=1, descending=True, stable=True)[:, :wanted]
+        first = passed.byte().argsort(dim=1, descending=True, stable=True)[:, :wanted]
         rows, kept = drawn.gather(1, first), passed.gather(1, first).float()
         deaths = (take(self.data["died"], rows).sum(dim=2) * kept).sum(dim=1)
         return rows, kept, {"drawn": spent.float(), "kept": kept.sum(dim=1), "deaths": deaths}
