@@ -50,10 +50,10 @@ def auto_variants(problem, test):
     a, b = ({n: view(data[m]).astype(float) for n, view in views[m].items()} for m in "ab")
     targets = Targets(*part.grid.targets(part.time, part.event))
 
-    def logits(names=tuple(VIEWS), teacher=True, correct=True):
+    def logits(names=tuple(VIEWS), teacher=True, without=""):
         kept = ({n: columns[n] for n in names} for columns in (a, b))
         patients = Patients(*kept, data["has_a"], data["has_b"], targets)
-        learned = learn(patients if teacher else replace(patients, a={}), correct)
+        learned = learn(patients if teacher else replace(patients, a={}), without)
         return learned.student({n: views["b"][n](test) for n in names})[:, None] + learned.baseline
 
     return logits
@@ -94,7 +94,7 @@ def parts(problem, test):
     logits = auto_variants(problem, test)
     whole, vae = logits(), network(problem, "cm-vae-ov")(test)
     variants = {"auto": whole, "no teacher (real B only)": logits(teacher=False)}
-    variants["no correction by outcomes"] = logits(correct=False)
+    variants |= {f"no {step}": logits(without=step) for step in ("correction", "imputation")}
     variants |= {f"no {view} view": logits([n for n in VIEWS if n != view]) for view in VIEWS}
     variants |= {"linear view alone": logits(["linear"]), "cm-vae-ov, untuned": vae}
     variants["auto with a third of cm-vae-ov"] = (2 * whole + vae) / 3

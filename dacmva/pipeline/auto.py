@@ -20,6 +20,7 @@ from dacmva.pipeline.problem import Problem
 from dacmva.pipeline.session import Session
 from dacmva.search.task import Task
 from dacmva.search.trial_set import TrialSet
+from dacmva.training.auto.learner import IMPUTED_SHARE
 
 
 def fit_auto(session: Session, problem: Problem, method: Method, imputer: Imputer | None) -> Fitted:
@@ -116,8 +117,9 @@ def _what_it_combined(problem: Problem, arrays: Arrays) -> str:
 
     return (
         f"it learned risk from {plentiful} on {part.has_a.sum():,} patients ({blend('a')}), taught "
-        f"it to {scarce} on {problem.paired.sum():,} pairs ({blend('b')}), and corrected that by "
-        f"the outcomes of the {problem.has_b.sum():,} patients with {scarce}"
+        f"it to {scarce} on {problem.paired.sum():,} pairs ({blend('b')}), corrected that by "
+        f"the outcomes of the {problem.has_b.sum():,} patients with {scarce}, and gave "
+        f"{IMPUTED_SHARE:.0%} of the weight to a model on imputed {scarce}"
     )
 
 

@@ -1,6 +1,7 @@
 """Penalised linear fits that also give each row's leave-one-out score, at no extra fitting."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
@@ -21,7 +22,7 @@ class LinearFit:
     """The score is `z @ weights + bias`. `held_out` is each row's, had the row been left out."""
 
     weights: Array
-    bias: float
+    bias: Any  # a number, or one for each output
     held_out: Array
 
 
@@ -38,17 +39,21 @@ class Targets:
 
 
 def ridge(z: Array, y: Array) -> LinearFit:
-    """Least squares, with the penalty that has the lowest leave-one-out error."""
-    mean = z.mean(axis=0)
+    """Least squares, with the penalty that has the lowest leave-one-out error over all of `y`."""
+    mean, centred = z.mean(axis=0), (y - y.mean(axis=0)).reshape(len(y), -1)
     strengths, axes = np.linalg.eigh((z - mean).T @ (z - mean))
     rotated = (z - mean) @ axes
-    inverses = 1 / (strengths.clip(0)[:, None] + RIDGE_PENALTIES)
-    weights = inverses * (rotated.T @ (y - y.mean()))[:, None]
-    leverage = rotated**2 @ inverses + 1 / len(z)
-    errors = ((y - y.mean())[:, None] - rotated @ weights) / (1 - leverage).clip(1e-9)
-    best = int((errors**2).sum(axis=0).argmin())
-    chosen = axes @ weights[:, best]
-    return LinearFit(chosen, float(y.mean() - mean @ chosen), y - errors[:, best])
+    moments, squares = rotated.T @ centred, rotated**2
+
+    def solve(penalty: float) -> tuple[Array, Array]:
+        inverses = 1 / (strengths.clip(0)[:, None] + penalty)
+        leverage = squares @ inverses + 1 / len(z)
+        weights = inverses * moments
+        return weights, (centred - rotated @ weights) / (1 - leverage).clip(1e-9)
+
+    weights, errors = min(map(solve, RIDGE_PENALTIES), key=lambda fit: (fit[1] ** 2).sum())
+    weights = (axes @ weights).reshape(-1, *y.shape[1:])
+    return LinearFit(weights, y.mean(axis=0) - mean @ weights, y - errors.reshape(y.shape))
 
 
 def hazard_ridge(z: Array, targets: Targets, offset: Array) -> LinearFit:

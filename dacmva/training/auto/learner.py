@@ -1,6 +1,6 @@
 """The steps of `auto`, on views of the two modalities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from dacmva.training.auto.fits import (
     newton,
     ridge,
 )
+
+IMPUTED_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,15 @@ class Score:
             sum(share * fit.bias for (_, fit), share in parts),
             np.sum([share * fit.held_out for (_, fit), share in parts], axis=0),
             {view: share for (view, _), share in parts},
+        )
+
+    def mixed(self, own_share: float, other: "Score", share: float) -> "Score":
+        """A weighted sum with a score of the same rows, and of the same or fewer views."""
+        return Score(
+            {v: own_share * w + share * other.weights.get(v, 0) for v, w in self.weights.items()},
+            own_share * self.bias + share * other.bias,
+            own_share * self.held_out + share * other.held_out,
+            self.shares,
         )
 
     def __call__(self, views: Arrays) -> Array:
@@ -82,10 +93,10 @@ class Learned:
     held_out: Array
 
 
-def learn(patients: Patients, correct: bool = True) -> Learned:
+def learn(patients: Patients, without: str = "") -> Learned:
     """Without views of A, or without pairs, this is a plain model of B's outcomes.
 
-    `correct` is false only to measure what the correction by B's own outcomes adds.
+    `without` names a step to leave out, to measure what it adds: "correction" or "imputation".
     """
     has_a, has_b, targets = patients.has_a, patients.has_b, patients.targets
     b, paired = rows_of(patients.b, has_b), has_a[has_b]
@@ -95,15 +106,26 @@ def learn(patients: Patients, correct: bool = True) -> Learned:
         held_out[has_b], known = student.held_out, has_b
     else:
         teacher = from_outcomes(rows_of(patients.a, has_a), targets[has_a], held_out[has_a])
-        taught = from_teacher(rows_of(b, paired), teacher(rows_of(patients.a, has_a & has_b)))
-        offset = taught(b)
-        offset[paired] = taught.held_out
-        student = Score(taught.weights, taught.bias, offset, taught.shares)
-        if correct:
-            extra = from_outcomes(b, targets[has_b], offset)
-            weights = {view: w + extra.weights[view] for view, w in taught.weights.items()}
-            student = Score(weights, taught.bias, offset + extra.held_out, taught.shares)
+        student = from_teacher(rows_of(b, paired), teacher(rows_of(patients.a, has_a & has_b)))
+        offset = student(b)
+        offset[paired] = student.held_out
+        student = replace(student, held_out=offset)
+        if without != "correction":
+            student = student.mixed(1, from_outcomes(b, targets[has_b], offset), 1)
+        if without != "imputation" and "linear" in b:
+            student = student.mixed(1 - IMPUTED_SHARE, from_imputations(patients), IMPUTED_SHARE)
         held_out[has_b], known = student.held_out, has_a | has_b
         held_out[has_a] = teacher.held_out
     baseline = newton(np.empty((known.sum(), 0)), targets[known], held_out[known], 1)[1]
     return Learned(teacher, student, baseline, held_out)
+
+
+def from_imputations(patients: Patients) -> Score:
+    """A linear hazard model on everyone's B: real where there is one, else imputed by ridge."""
+    a, b, has_b = patients.a["linear"], patients.b["linear"], patients.has_b
+    paired = patients.has_a & has_b
+    imputer = ridge(a[paired], b[paired])
+    z = np.where(has_b[:, None], b, a @ imputer.weights + imputer.bias)
+    fit = hazard_ridge(z, patients.targets, np.zeros(len(z)))
+    bias = -z.mean(axis=0) @ fit.weights  # like the teacher's, it counts from the whole cohort
+    return Score({"linear": fit.weights}, bias, fit.held_out[has_b] + bias, {})
