@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that help is instant."""
 
+import io
 import os
 import shlex
 import signal
@@ -410,6 +411,8 @@ def main(*leading: str) -> None:
     """Run the command line, after the words that a runner puts in front."""
     # Schedulers end a job with SIGTERM, which deserves the same orderly stop as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not end a run on an ASCII terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command, arguments, _ = app.parse_args(
             [*leading, *sys.argv[1:]], exit_on_error=False, print_error=False

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from dacmva.arrays import Array
 from dacmva.data.matrix import Matrix
 from dacmva.data.reading.clinical import Clinical
 from dacmva.data.reading.frames import Source
@@ -18,7 +17,7 @@ from dacmva.models.model import Model, Profiles
 
 LEAST_OVERLAP = 0.8  # of the model's features; the rest are filled with training medians
 LEAST_MEASURED = 0.5  # of them, for any one patient
-FARTHEST = 3.0  # standard deviations, for the typical value
+FARTHEST, FARTHEST_PATIENT = 3, 6  # standard deviations, for a file's or a patient's typical value
 NEAREST, ENOUGH_PATIENTS = 0.1, 10  # the least spread, when there are enough to judge it
 
 
@@ -88,21 +87,22 @@ def checked(name: str, matrix: Matrix, scaler: Scaler, log: ReadLog) -> Matrix:
             f"{name} has no tumour sample with values for half of the model's features."
         )
     varied = scaler.spread[found] > 0
-    distances = (
-        np.abs(values[enough] - scaler.fill[found])[:, varied] / scaler.spread[found][varied]
+    matrix = matrix if enough.all() else matrix.take(matrix.patients[enough])
+    units = pd.DataFrame(
+        (values[enough] - scaler.fill[found])[:, varied] / scaler.spread[found][varied]
     )
-    if not np.isnan(distances).all():
-        _check_scale(
-            name, distances, values[enough][:, varied] / scaler.spread[found][varied], scaler
-        )
-    return matrix if enough.all() else matrix.take(matrix.patients[enough])
+    distances = units.abs().median(axis=1)
+    _check_scale(name, distances, units, scaler)
+    astray = (distances > FARTHEST_PATIENT).to_numpy()
+    log.drop(name, matrix.patients[astray], "its values are on another scale")
+    return matrix.take(matrix.patients[~astray]) if astray.any() else matrix
 
 
-def _check_scale(name: str, distances: Array, units: Array, scaler: Scaler) -> None:
-    typical = float(np.nanmedian(distances))
+def _check_scale(name: str, distances: pd.Series, units: pd.DataFrame, scaler: Scaler) -> None:
+    typical = distances.median()
     fault = f"typically lie {typical:.1f} standard deviations from" if typical > FARTHEST else ""
     if len(units) >= ENOUGH_PATIENTS:
-        spread = pd.DataFrame(units).std().median()
+        spread = units.std().median()
         fault = fault or (f"vary only {spread:.2g} times as much as" if spread < NEAREST else "")
     if fault:
         wanted = "raw counts" if scaler.log_counts else "the same units and transformation"

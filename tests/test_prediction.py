@@ -56,12 +56,19 @@ def test_order_extra_columns_and_other_patients_change_nothing(model, tables):
         (lambda b: b * 1000, "on another scale"),
         (lambda b: b / 1000 + b.median(), "on another scale"),
         (lambda b: b[:1] + 30, "on another scale"),
+        (lambda b: b.reset_index(drop=True), "has no patient ids"),
         (lambda b: b * np.nan, "no tumour sample with values"),
     ],
 )
 def test_data_that_the_model_cannot_read_are_refused(model, tables, change, message):
     with pytest.raises(dacmva.InputError, match=message):
         dacmva.predict(model, b=change(tables[1]))
+
+
+def test_a_row_of_totals_is_no_patient(model, tables):
+    table = dacmva.predict(model, b=pd.concat([tables[1], tables[1].sum().to_frame("Total").T]))
+    assert list(table.index) == list(tables[1].index)
+    assert any("'Total'" in note and "another scale" in note for note in table.attrs["notes"])
 
 
 def test_covariates_are_used_when_given(grid, cohort, tables):

@@ -149,7 +149,10 @@ def _read_table(source: Source) -> Table:
             return Table(name, pd.DataFrame(cells, places, [n.strip() for n, _ in columns]))
         with open_sheet(path) as sheet:
             rows, width = dict(sheet.rows), len(sheet.header)
-    padded = [[c.strip() for c in cells] + [""] * (width - len(cells)) for cells in rows.values()]
+    padded = [
+        [c.strip("\0").strip() for c in cells] + [""] * (width - len(cells))
+        for cells in rows.values()
+    ]
     table = pd.DataFrame(padded, [f"line {line}" for line in rows], sheet.header, dtype=object)
     return Table(name, table, sheet.delimiter)
 

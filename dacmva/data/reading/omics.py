@@ -88,6 +88,9 @@ def orient_by_features(block: Block, features: pd.Index) -> Axes:
         labels, found, values = block.columns, down, block.values.T
     else:
         labels, found, values = id_column(block), across, block.values
+        name = next(name for name, cells in block.labels if cells is labels)
+        if match([name], features)[0] >= 0:
+            raise InputError(f"{block.name} has no patient ids. Put them in its first column.")
     return labels, list(features[found[found >= 0]]), values[:, found >= 0]
 
 
