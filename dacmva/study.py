@@ -238,7 +238,7 @@ class Study:
             model.save(self.model_folder(problem.mp).with_name("methods") / fit.method.name)
             if fit is best:
                 model.save(self.model_folder(problem.mp))
-                about = model.about
+                about = model.about | {"rivals": len(rivals) - 1}
         return about
 
 

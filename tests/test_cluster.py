@@ -68,7 +68,8 @@ def test_a_submitted_job_finishes_and_uploads_no_data(cluster, cohort, tmp_path)
     job = f"python runners/tune_vae_b.py --mp 50 --data {checkout}/cohort --trials 4 --epochs 6"
     job = [*submit, *job.split(), "--max-concurrent", "2"]
     with started(job, cwd=checkout, env=cluster.env) as refused:
-        assert "the Ray job's temporary folder" in "".join(refused.communicate())
+        said = "".join(refused.communicate())
+    assert "the Ray job's temporary folder" in said, said
     finish([*job, "--out", tmp_path / "study"], cwd=checkout, env=cluster.env)
     assert len(trials_of(tmp_path / "study")) == 8
     assert {trial.device for trial in trials_of(tmp_path / "study")} <= {"cuda", NO_CUDA}

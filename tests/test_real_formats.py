@@ -45,12 +45,12 @@ def test_xena_outcomes(formats):
 def test_xena_kidney_from_download_to_prediction(formats, real_data, tmp_path):
     mirna, mrna = formats / "xena/miRNA_HiSeq_gene.gz", real_data / "pancan10/mrna.parquet"
     cohort = dacmva.prepare(mirna, mrna, formats / "xena/KIRC_clinicalMatrix.gz")
-    assert cohort.a.values.shape == (240, 2048)
+    assert cohort.a.values.shape == (238, 2048)  # two of the 240 with a tumour have no outcome
     assert cohort.a.to_frame().loc["TCGA-CZ-4863", "MIMAT0019868"] == pytest.approx(1.0552)
     model = dacmva.Study(cohort, tmp_path, test_fraction=0, quiet=True).run().models["none"]
     risk = dacmva.predict(model, a=mirna)["risk"]
-    died = cohort.clinical["event"][risk.index]
-    assert len(risk) == 240 and risk[died].mean() > risk[~died].mean()
+    by_outcome = risk.groupby(cohort.clinical["event"]).mean()
+    assert len(risk) == 240 and by_outcome[True] > by_outcome[False]
 
 
 def test_cbioportal(formats):

@@ -27,6 +27,7 @@ NOTHING_TO_SEARCH = (
     "No method here trains a network, so --trials, --epochs, --space and --scheduler have no "
     "effect. For a search, add --method cm-vae-ov."
 )
+FEW_DEATHS = 20
 STAGE_OPTIONS = ("trials", "epochs", "space", "scheduler", "sampler", "time_budget", "quiet")
 PRIVATE_OPTIONS = ("data", "out", "space", "address", "storage", "tracking_uri", "quiet")
 NEXT_COMMAND = {"vae-a": "tune vae-b", "vae-b": "tune survival", "survival": "evaluate"}
@@ -73,6 +74,11 @@ def of_results(study: "Study", results: Results) -> str:
                 f"Promoted: {about['method']}{f', validation C_td {score:.3f}' if score else ''}"
             )
             lines += [f"  {describe_config(about['config'])}"] if about.get("config") else []
+            deaths = results.patients.query("mp == @mp")["validation_deaths"].max()
+            if deaths < FEW_DEATHS and about["rivals"]:
+                lines.append(
+                    f"  With {deaths} validation deaths, the choice of method is largely luck."
+                )
             lines.append(f"Model:   {results.models[str(mp)]}")
     if results.metrics.empty:
         lines.append("There is no test set, so there are no test figures.")

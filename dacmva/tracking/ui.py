@@ -28,5 +28,8 @@ def ui_command(study: Path, port: int) -> tuple[list[str], dict[str, str]]:
         "server",
         *(f"--{k}={v}" for k, v in options.items()),
     ]
-    # Its job runners serve features for language models, and would take seven processes.
-    return command, mlflow_environment(os.environ) | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    # These serve features for language models, and would start further processes.
+    unused = dict.fromkeys(
+        ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "MLFLOW_ENABLE_AI_GATEWAY"], "false"
+    )
+    return command, mlflow_environment(os.environ) | unused

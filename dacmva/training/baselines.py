@@ -12,7 +12,7 @@ from sksurv.linear_model.coxph import BreslowEstimator
 from sksurv.util import Surv
 
 from dacmva.arrays import Array, Arrays
-from dacmva.evaluation.concordance import antolini_sums
+from dacmva.evaluation.brier import brier_errors, brier_times, brier_weights, supported_horizon
 from dacmva.evaluation.curves import Curves
 from dacmva.evaluation.validation import ValidationScorer
 from dacmva.training.contract import Standing
@@ -47,22 +47,20 @@ class _BaselineTrainer(OneShotTrainer):
 
 
 def ridge_cox(x: Array, time: Array, event: Array, query: Array, times: Array, seed: int) -> Array:
-    """The penalty is chosen by cross-validated C_td within the training patients."""
+    """The penalty is chosen by the cross-validated Brier score of the training patients."""
     # A ridge fit is the same after a rotation, and far quicker on few, uncorrelated columns.
     centre = x.mean(axis=0, dtype=np.float64)
     _, strengths, axes = np.linalg.svd(x - centre, full_matrices=False)
     axes = axes[strengths >= 1e-6 * strengths[0]]
     x, query = (x - centre) @ axes.T, (query - centre) @ axes.T
-    credit, pairs = np.zeros(len(PENALTIES)), np.zeros(len(PENALTIES))
+    scored = brier_times(supported_horizon(time))
+    (dead, alive), errors = brier_weights(time, event, scored), np.zeros(len(PENALTIES))
     for train, held in KFold(min(FOLDS, len(x)), shuffle=True, random_state=seed).split(x):
-        ones = np.ones((1, len(held)), np.float32)
-        for place, survival in enumerate(
-            _cox_path(x[train], time[train], event[train], x[held], times)
-        ):
-            sums = antolini_sums(time[held], event[held], Curves(times, survival), ones)
-            credit[place], pairs[place] = credit[place] + sums[0][0], pairs[place] + sums[1][0]
+        path = _cox_path(x[train], time[train], event[train], x[held], scored)
+        errors[: len(path)] += [brier_errors(s, dead[held], alive[held]).sum() for s in path]
+        errors[len(path) :] = np.inf  # the solver gave up before these
     path = _cox_path(x, time, event, query, times)
-    return path[int(np.argmax((credit * (pairs == pairs[0]))[: len(path)]))]
+    return path[int(errors[: len(path)].argmin())]
 
 
 def _cox_path(x: Array, time: Array, event: Array, query: Array, times: Array) -> list[Array]:
