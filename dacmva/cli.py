@@ -375,7 +375,10 @@ def ui(study: Path | None = None, /, *, port: int = 5000) -> None:
     from dacmva.tracking.ui import ui_command
 
     command, environment = ui_command(study or _latest_study(), port)
-    print(f"MLflow is starting at http://127.0.0.1:{port} (Ctrl-C stops it)", flush=True)
+    print(
+        f"MLflow is starting at http://127.0.0.1:{port}/#/experiments/1/runs (Ctrl-C stops it)",
+        flush=True,
+    )
     os.execve(command[0], command, environment)
 
 

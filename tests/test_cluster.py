@@ -58,7 +58,8 @@ def cluster():
 
 def test_a_submitted_job_finishes_and_uploads_no_data(cluster, cohort, tmp_path):
     checkout = tmp_path / "checkout"
-    shutil.copytree(ROOT / "runners", checkout / "runners")
+    for folder in ("runners", "search_spaces"):
+        shutil.copytree(ROOT / folder, checkout / folder)
     shutil.copy(ROOT / ".rayignore", checkout)
     cohort.save(checkout / "cohort")
     cohort.clinical.to_csv(checkout / "clinical.csv")
@@ -76,8 +77,7 @@ def test_a_submitted_job_finishes_and_uploads_no_data(cluster, cohort, tmp_path)
 
     assert not answers(f"{cluster.jobs}/api/jobs/")  # not without the token
     uploaded = Path(cluster.env["HOME"]).glob("**/working_dir_files/*/**/*.*")
-    names = {file.name for file in uploaded}
-    assert not {name for name in names if not name.startswith(("tune_", "run_", "evaluate"))}
+    assert {file.parent.name for file in uploaded} == {"runners", "search_spaces"}
 
 
 def test_eight_trials_share_four_cards_on_both_nodes_with_weights_in_s3(cluster, tmp_path):

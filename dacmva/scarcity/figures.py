@@ -61,10 +61,16 @@ def _bars(means: pd.DataFrame, grid: Grid) -> Figure:
     rows = rows.groupby(["table", "target", "predictor"], as_index=False, sort=False).last()
     figure, axes = panels(1, rows["table"].nunique(), sharey=True)
     for panel, (table, own) in zip(axes, rows.groupby("table", sort=False), strict=True):
-        wide = own.pivot(index="target", columns="predictor")
-        wide["mean"].plot.bar(ax=panel, yerr=wide["sem"], color=list(COLOURS), rot=0, legend=False)
+        targets, predictors = list(own["target"].unique()), list(own["predictor"].unique())
+        for number, name in enumerate(predictors):
+            bars, shift = own[own["predictor"] == name], 0.4 * number - 0.2 * (len(predictors) - 1)
+            places = [targets.index(target) + shift for target in bars["target"]]
+            panel.bar(
+                places, bars["mean"], 0.38, yerr=bars["sem"], color=COLOURS[number], label=name
+            )
+        panel.set_xticks(range(len(targets)), targets)
         title = f"{table}: {own['embedding'].iloc[0]}, {grid.labels[-1]:,} labels"
-        panel.set(title=title, xlabel="", ylabel=_measure(own["target"].iloc[0]))
+        panel.set(title=title, ylabel=_measure(own["target"].iloc[0]))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
 

@@ -18,6 +18,7 @@ from dacmva.folders import read_manifest
 from dacmva.journal import JOURNAL, Event, read_events, search_title
 
 KEY, OFFSET, PARENT = "journal.key", "journal.offset", "mlflow.parentRunId"
+KIND = {"mlflow.experimentKind": "custom_model_development"}  # or it opens on pages for chatbots
 EVENTS_PER_PASS = 2000
 STATUSES = {"running": "RUNNING", "finished": "FINISHED", "pruned": "KILLED", "stopped": "KILLED"}
 # Only summaries: the report and the other tables show single patients as steps and points.
@@ -47,7 +48,7 @@ class Mirror:
         if not self.client.get_experiment_by_name(name):
             remote = uri.startswith(("http", "databricks"))
             self.client.create_experiment(
-                name, None if remote else (study / "mlartifacts").resolve().as_uri()
+                name, None if remote else (study / "mlartifacts").resolve().as_uri(), KIND
             )
         experiment = self.client.get_experiment_by_name(name)
         assert experiment
@@ -113,7 +114,7 @@ class Mirror:
                 run = change(trial)
                 run.parent, run.params = search, event["config"] | {"seed": event["seed"]}
                 run.tags |= self.inherited[search] | {"kind": "trial", "state": "running"}
-                run.name = f"{search_title(run.tags['stage'], run.tags)} #{event['number']}"
+                run.name = f"#{event['number']} {search_title(run.tags['stage'], run.tags)}"
             case "report":
                 run, state = change(trial), event["trial"]
                 for name, points in event.get("curves", {}).items():
