@@ -1,6 +1,6 @@
 """A study's results as tidy tables, put together from its problems' assessments."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,8 @@ COLUMNS = {
     "folds": ["mp", "fold", "method", "metric", "estimate"],
 }
 TABLES = ("patients", "choices", *COLUMNS)
+
+Row = dict[str, Any]
 
 
 @dataclass
@@ -74,11 +76,11 @@ class Results:
 
 
 def collect(assessments: list[Assessment], folds: int | None, about: dict[str, Any]) -> Results:
-    rows: dict[str, list[dict[str, Any]]] = {name: [] for name in TABLES}
+    rows: dict[str, list[Row]] = {name: [] for name in TABLES}
     for mp in dict.fromkeys(assessment.mp for assessment in assessments):
         cells = [assessment for assessment in assessments if assessment.mp == mp]
-        for table, row in _rows(cells, folds):
-            rows[table].append({"mp": mp_label(mp), **row})
+        for table, found in _rows(cells, folds).items():
+            rows[table] += [{"mp": mp_label(mp), **row} for row in found]
     tables = {
         name: pd.DataFrame(content, columns=COLUMNS.get(name)) for name, content in rows.items()
     }
@@ -87,47 +89,59 @@ def collect(assessments: list[Assessment], folds: int | None, about: dict[str, A
     return Results(about, **tables)
 
 
-def _rows(cells: list[Assessment], folds: int | None) -> Iterator[tuple[str, dict[str, Any]]]:
-    for cell in cells:
-        for counts in cell.patients:
-            yield "patients", {"fold": cell.fold, "missing_percent": cell.missing_percent, **counts}
-        for choice in cell.choices:
-            yield "choices", {"fold": cell.fold, **choice}
+def _rows(cells: list[Assessment], folds: int | None) -> dict[str, Iterable[Row]]:
+    """Each table's rows for one missing share."""
     once = cells[:folds]  # the first repeat, in which each patient is tested once
-    for table, kind, column in (
-        ("metrics", "survival", "method"),
-        ("imputation",) * 2 + ("imputer",),
+    features = [table for cell in cells for table in cell.features]
+    return {
+        "patients": (
+            {"fold": cell.fold, "missing_percent": cell.missing_percent, **counts}
+            for cell in cells
+            for counts in cell.patients
+        ),
+        "choices": ({"fold": cell.fold, **choice} for cell in cells for choice in cell.choices),
+        "metrics": _estimates(cells, folds, "survival", "method"),
+        "imputation": _estimates(cells, folds, "imputation", "imputer"),
+        "differences": _differences(cells, folds),
+        "tests": (
+            dict(zip(COLUMNS["tests"][1:], test, strict=True))
+            for test in _tests(cells, once, folds)
+        ),
+        "features": features
+        and pd.concat(features)
+        .groupby(["imputer", "feature"], as_index=False)
+        .mean()
+        .to_dict("records"),
+        "risk_groups": risk_group_curves([cell.risks for cell in once]),
+        "latents": cells[0].latents.to_dict("records"),
+        "folds": (
+            {"fold": cell.fold, "method": name, "metric": metric, "estimate": values[0]}
+            for cell in cells
+            for name, card in cell.survival.items()
+            for (metric, part), values in card.items()
+            if folds and not part and not isinstance(values, str)
+        ),
+    }
+
+
+def _estimates(cells: list[Assessment], folds: int | None, kind: str, column: str) -> Iterator[Row]:
+    cards = [getattr(cell, kind) for cell in cells]
+    for name, metric, part in dict.fromkeys(
+        (n, *k) for card in cards for n in card for k in card[n]
     ):
-        cards = [getattr(cell, kind) for cell in cells]
-        for name, *key in dict.fromkeys((n, *k) for card in cards for n in card for k in card[n]):
-            samples = [card.get(name, {}).get(tuple(key), "no patients") for card in cards]
-            estimate = asdict(_combine(samples, folds))
-            patients = sum(cell.scored.get((kind, name), 0) for cell in once)
-            yield (
-                table,
-                {column: name, "metric": key[0], "part": key[1], "patients": patients} | estimate,
-            )
-            for cell, values in zip(cells, samples, strict=True):
-                if folds and kind == "survival" and not key[1] and not isinstance(values, str):
-                    about = {"fold": cell.fold, "method": name, "metric": key[0]}
-                    yield "folds", about | {"estimate": values[0]}
+        samples = [card.get(name, {}).get((metric, part), "no patients") for card in cards]
+        patients = sum(cell.scored.get((kind, name), 0) for cell in cells[:folds])
+        about = {column: name, "metric": metric, "part": part, "patients": patients}
+        yield about | asdict(_combine(samples, folds))
+
+
+def _differences(cells: list[Assessment], folds: int | None) -> Iterator[Row]:
     for pair in dict.fromkeys(pair for cell in cells for pair in cell.pairs):
         first, second, metric = pair
         family = f"{first} and baselines" if second in cells[0].baselines else "methods"
-        estimate = asdict(
-            _difference([cell.pairs[pair] for cell in cells if pair in cell.pairs], folds)
-        )
-        yield (
-            "differences",
-            {"family": family, "metric": metric, "first": first, "second": second} | estimate,
-        )
-    for test, first, second, p in _tests(cells, once, folds):
-        yield "tests", {"test": test, "first": first, "second": second, "p": p}
-    yield from (("risk_groups", row) for row in risk_group_curves([c.risks for c in once]))
-    yield from (("latents", row) for row in cells[0].latents.to_dict("records"))
-    if features := [table for cell in cells for table in cell.features]:
-        means = pd.concat(features).groupby(["imputer", "feature"], as_index=False).mean()
-        yield from (("features", row) for row in means.to_dict("records"))
+        samples = [cell.pairs[pair] for cell in cells if pair in cell.pairs]
+        about = {"family": family, "metric": metric, "first": first, "second": second}
+        yield about | asdict(_difference(samples, folds))
 
 
 def _combine(samples: list[Array | str], folds: int | None) -> Estimate:

@@ -3,7 +3,6 @@
 import os
 import platform
 import threading
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -14,20 +13,18 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import FileLock, Timeout
 from threadpoolctl import threadpool_limits
 
 from dacmva.arrays import digest
 from dacmva.budgets import BUDGETS
-from dacmva.errors import RESUME, DacmvaError, InputError
-from dacmva.folders import LOCK, check_writable, read_manifest, write_manifest
+from dacmva.errors import RESUME, DacmvaError
 from dacmva.journal import Journal
+from dacmva.pipeline.study_folder import claim
 from dacmva.report.progress import Progress
 from dacmva.search.cluster import Request
 from dacmva.search.engine import Engine
 from dacmva.search.search import Search
 from dacmva.search.space import load_spaces, stages_named_in
-from dacmva.search.storage import Storage
 from dacmva.search.task import Plan, Task
 from dacmva.search.trial_set import Ledger, Proposal, TrialSet
 from dacmva.settings import Settings
@@ -77,7 +74,7 @@ class Session:
         self.tags |= {"seed": str(settings.seed), "budget": settings.budget}
         with ExitStack() as stack:
             try:
-                storage = self._claim(stack)
+                storage = claim(self.folder, settings, stack)
                 # Ray forks as it starts, and OpenBLAS deadlocks if that happens during a threaded
                 # product. The cores belong to the workers anyway.
                 import_module("scipy.linalg")  # which brings a second OpenBLAS
@@ -127,6 +124,23 @@ class Session:
         trials = kind(self.ledger, self._tagged(task), key, epochs, proposals, together)
         return self.complete(trials, key, {"trials": len(proposals), "epochs": epochs})
 
+    def complete(self, trials: Trials, slot: str, plan: dict[str, Any]) -> Trials:
+        with self._turns[trials.key]:
+            if trials.key not in self._completed:
+                self.engine.check()
+                trials.open(slot, plan)
+                reused = trials.done
+                if not reused:
+                    with self.progress.watching(trials):
+                        self.engine.run(trials)
+                trials.close()
+                self.progress.completed(trials, reused)
+                # The task holds its data, which must not outlive the split that it belongs to.
+                trials.task = replace(trials.task, data=dict, narrow=dict)
+                self._completed[trials.key] = trials
+        completed: Trials = self._completed[trials.key]
+        return completed
+
     def record_results(
         self, key: str, folder: Path, params: dict[str, Any], runs: list[dict[str, Any]]
     ) -> None:
@@ -169,61 +183,3 @@ class Session:
 
     def _tagged(self, task: Task) -> Task:
         return replace(task, tags=self.tags | task.tags)
-
-    def complete(self, trials: Trials, slot: str, plan: dict[str, Any]) -> Trials:
-        with self._turns[trials.key]:
-            if trials.key not in self._completed:
-                self.engine.check()
-                trials.open(slot, plan)
-                reused = trials.done
-                if not reused:
-                    with self.progress.watching(trials):
-                        self.engine.run(trials)
-                trials.close()
-                self.progress.completed(trials, reused)
-                # The task holds its data, which must not outlive the split that it belongs to.
-                trials.task = replace(trials.task, data=dict, narrow=dict)
-                self._completed[trials.key] = trials
-        completed: Trials = self._completed[trials.key]
-        return completed
-
-    def _claim(self, stack: ExitStack) -> Storage:
-        check_writable(self.folder, "study")
-        _refuse_temporary(self.folder, self.settings)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            stack.enter_context(FileLock(self.folder / LOCK, timeout=1))
-        except Timeout:
-            raise InputError(
-                f"Another command is working in {self.folder}. Wait for it, or use another --out."
-            ) from None
-        given = self.settings.storage
-        given = str(Path(given).resolve()) if given and "://" not in given else given
-        if not (self.folder / "study.json").exists():
-            identity = {"id": uuid.uuid4().hex[:8], "name": self.folder.resolve().name}
-            write_manifest(self.folder, "study", identity | {"storage": given})
-        manifest = read_manifest(self.folder, "study")
-        if given and given != manifest["storage"]:
-            raise InputError(
-                f"{self.folder} keeps its weights in {manifest['storage'] or 'its own folder'}. "
-                "Drop --storage, or start another study with --out."
-            )
-        if manifest["storage"]:  # several studies may share one
-            place, mark, options = manifest["storage"].partition("?")
-            return Storage(f"{place.rstrip('/')}/{manifest['id']}{mark}{options}")
-        return Storage(str(self.folder.resolve() / "storage"))
-
-
-def _refuse_temporary(folder: Path, settings: Settings) -> None:
-    """A submitted job runs in a copy of its working directory, which Ray deletes afterwards."""
-    database = (settings.tracking_uri or "").removeprefix("sqlite:///")
-    for option, place in {
-        "out": folder,
-        "storage": settings.storage,
-        "tracking-uri": database,
-    }.items():
-        if place and "://" not in str(place) and "working_dir_files" in Path(place).resolve().parts:
-            raise InputError(
-                f"{place} lies in the Ray job's temporary folder, and would be lost with it. "
-                f"Give --{option} an absolute path on a disk that lasts."
-            )
