@@ -17,7 +17,8 @@ from dacmva.evaluation import calibration, concordance, imputation
 from dacmva.evaluation.bootstrap import resample_counts
 from dacmva.evaluation.brier import brier_times, integrated_brier, supported_horizon
 from dacmva.evaluation.curves import Curves, kaplan_meier
-from dacmva.evaluation.scorecard import Sample, score_survival
+from dacmva.evaluation.inference import bootstrap_interval
+from dacmva.evaluation.scorecard import Sample, score_imputation, score_survival
 
 seeds = st.integers(0, 10_000)
 KNOTS, HORIZON = np.array([0, 0.7, 1.5, 3, 4.5]), 3.0
@@ -178,3 +179,13 @@ def test_imputation_measures_equal_the_textbook_ones():
     means = actual.mean(axis=0), imputed.mean(axis=0)
     ours = imputation.correlation_of_means(means[0][None], means[1][None])[0]
     assert ours == pytest.approx(np.corrcoef(*means)[0, 1])
+
+
+def test_imputation_intervals_hold_their_estimates_on_centred_data():
+    rng = np.random.default_rng(0)
+    actual = rng.normal(size=(100, 400)) + rng.normal(0, 0.2, 400)
+    imputed = np.tile(actual.mean(axis=0) + rng.normal(0, 0.05, 400), (100, 1))
+    card = score_imputation(actual, imputed, imputed[0], lambda x: x, resample_counts(100, 200))
+    for samples in card.values():
+        found = bootstrap_interval(samples)
+        assert found.low <= found.estimate <= found.high <= 1

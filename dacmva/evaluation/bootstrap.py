@@ -31,6 +31,17 @@ def ratio(numerator: Array, denominator: Array, otherwise: str) -> Array:
     return numerator / np.where(denominator > 0, denominator, np.nan)
 
 
+def recentred(samples: Array) -> Array:
+    """The resamples moved so that their median is the estimate, for a measure of at most 1.
+
+    A resample's repeats add noise of their own, which drags a correlation or an R² down so far
+    that a percentile interval can miss the estimate itself.
+    """
+    defined = samples[1:][~np.isnan(samples[1:])]
+    shift = samples[0] - np.median(defined) if len(defined) else 0
+    return np.append(samples[0], np.minimum(samples[1:] + shift, 1))
+
+
 def resampled_mean(values: Array, counts: Array) -> Array:
     """The mean over patients, who are the first axis of `values`."""
     totals = counts.sum(axis=1, dtype=np.float64).reshape(-1, *[1] * (values.ndim - 1))

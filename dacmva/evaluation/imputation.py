@@ -3,7 +3,7 @@
 import numpy as np
 
 from dacmva.arrays import Array
-from dacmva.evaluation.bootstrap import Undefined, ratio, resampled_mean
+from dacmva.evaluation.bootstrap import Undefined, ratio, recentred, resampled_mean
 
 TINY_VARIANCE = 1e-10
 
@@ -17,7 +17,8 @@ def correlation_of_means(first: Array, second: Array) -> Array:
     """The paper's equations 3 and 4, from feature means (samples x features)."""
     first, second = (means - means.mean(axis=1, keepdims=True) for means in (first, second))
     spread = np.sqrt((first**2).sum(axis=1) * (second**2).sum(axis=1))
-    return ratio((first * second).sum(axis=1), spread, "the features' means are all equal")
+    products = (first * second).sum(axis=1)
+    return recentred(ratio(products, spread, "the features' means are all equal"))
 
 
 def feature_fit(actual: Array, imputed: Array, counts: Array) -> tuple[Array, Array]:
@@ -42,4 +43,4 @@ def median_over_features(values: Array) -> Array:
         raise Undefined("no feature varies among these patients")
     medians = np.full(len(values), np.nan)
     medians[known] = np.nanmedian(values[known], axis=1)
-    return medians
+    return recentred(medians)
