@@ -8,7 +8,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold
 from sksurv.ensemble import RandomSurvivalForest
 from sksurv.linear_model import CoxnetSurvivalAnalysis
-from sksurv.linear_model.coxph import BreslowEstimator
 from sksurv.util import Surv
 
 from dacmva.arrays import Array, Arrays
@@ -72,12 +71,17 @@ def _cox_path(x: Array, time: Array, event: Array, query: Array, times: Array) -
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "all coefficients are zero")
         model.fit(x, Surv.from_arrays(event, time))
-    path = []
-    for weights in model.coef_.T:
-        breslow = BreslowEstimator().fit(x @ weights, event, time)
-        hazard = _steps(breslow.unique_times_, breslow.cum_baseline_hazard_.y[None], times, 0)
-        path.append(np.exp(-np.exp((query @ weights).clip(max=50))[:, None] * hazard))
-    return path
+    return [_breslow(x @ weights, time, event, query @ weights, times) for weights in model.coef_.T]
+
+
+def _breslow(scores: Array, time: Array, event: Array, query: Array, times: Array) -> Array:
+    """On logarithms: scikit-survival's version gives negative hazards when scores span widely."""
+    order, deaths = np.argsort(time), np.sort(time[event])
+    at_risk = np.logaddexp.accumulate(scores[order][::-1])[::-1]
+    hazard = np.logaddexp.accumulate(-at_risk[np.searchsorted(time[order], deaths)])
+    return np.exp(
+        -np.exp((query[:, None] + _steps(deaths, hazard[None], times, -np.inf)).clip(max=50))
+    )
 
 
 def survival_forest(
