@@ -27,3 +27,10 @@ def test_curves_stay_curves_when_scores_span_widely():
     x, time, event = patients(60, 1)
     survival = baselines._breslow(-100 * time, time, event, 50 * x[:, 0], TIMES)
     assert ((survival >= 0) & (survival <= 1)).all() and (np.diff(survival) <= 0).all()
+
+
+def test_ridge_cox_survives_separable_deaths_and_a_fold_without_any():
+    x, time, event = patients(30, 200)
+    for deaths in (event, np.arange(30) == 3):
+        survival = baselines.ridge_cox(1000 * x, time, deaths, 1000 * x[:5], TIMES, 0)
+        assert ((survival >= 0) & (survival <= 1)).all()

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -63,15 +64,20 @@ def ridge_cox(x: Array, time: Array, event: Array, query: Array, times: Array, s
 
 
 def _cox_path(x: Array, time: Array, event: Array, query: Array, times: Array) -> list[Array]:
-    if not event.any():
-        return [np.ones((len(query), len(times)))] * len(PENALTIES)
-    # Coxnet is scikit-survival's fast solver. It wants some lasso, so it gets a trace.
-    model = CoxnetSurvivalAnalysis(l1_ratio=1e-8, alphas=PENALTIES, tol=1e-6)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "all coefficients are zero")
-        model.fit(x, Surv.from_arrays(event, time))
-    return [_breslow(x @ weights, time, event, query @ weights, times) for weights in model.coef_.T]
+    """Curves for each of `PENALTIES` that can be fitted, the strongest first."""
+    coefficients = np.zeros((x.shape[1], 1))
+    for count in range(len(PENALTIES), 0, -1) if event.any() else ():
+        # Coxnet is scikit-survival's fast solver. It wants some lasso, so it gets a trace.
+        model = CoxnetSurvivalAnalysis(l1_ratio=1e-8, alphas=PENALTIES[:count], tol=1e-6)
+        # When few deaths can be separated exactly, the weakest penalties overflow.
+        with warnings.catch_warnings(), suppress(ArithmeticError):
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.filterwarnings("ignore", "all coefficients are zero")
+            coefficients = model.fit(x, Surv.from_arrays(event, time)).coef_
+            break
+    return [
+        _breslow(x @ weights, time, event, query @ weights, times) for weights in coefficients.T
+    ]
 
 
 def _breslow(scores: Array, time: Array, event: Array, query: Array, times: Array) -> Array:
