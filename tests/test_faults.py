@@ -9,6 +9,7 @@ import threading
 from collections import Counter
 
 import numpy as np
+import psutil
 import pytest
 
 import dacmva
@@ -38,6 +39,13 @@ def events(study):
     return [event for event, _ in read_events(study / JOURNAL)]
 
 
+def is_agent(process):
+    try:
+        return "agent" in " ".join(process.cmdline()[:3]).lower()
+    except psutil.NoSuchProcess:
+        return False
+
+
 @pytest.fixture(scope="module")
 def run(cohort, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cohort")
@@ -63,7 +71,8 @@ def test_killed_at_any_moment_a_study_ends_as_an_undisturbed_one_does(run, tmp_p
         moment = max(rng.choice(part), len(events(killed)) + 1)
         with started([*run, killed]) as driver:
             wait_for(lambda m=moment: len(events(killed)) >= m or driver.poll() is not None)
-            processes = family(driver)
+            # Ray's two idle agents take up to a minute to notice, and touch nothing of the study.
+            processes = [process for process in alive(family(driver)) if not is_agent(process)]
             driver.kill()
         stages.add([event for event in events(killed) if event["event"] == "open"][-1]["stage"])
         wait_for(lambda left=processes: not alive(left))
