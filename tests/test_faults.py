@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import dacmva
-from dacmva.journal import JOURNAL, read_events
+from dacmva.journal import JOURNAL, Journal, read_events
 from dacmva.tracking.tracker import mlflow_environment
 from dacmva.tracking.ui import ui_command
 from tests.support import (
@@ -39,6 +39,10 @@ def events(study):
     return [event for event, _ in read_events(study / JOURNAL)]
 
 
+def reports(study):
+    return [event for event in events(study) if event["event"] == "report"]
+
+
 def is_agent(process):
     try:
         return "agent" in " ".join(process.cmdline()[:3]).lower()
@@ -57,6 +61,7 @@ def run(cohort, tmp_path_factory):
         "--data",
         folder,
         *options.split(),
+        "--test-fraction=0",
         "--checkpoint-seconds",
         "0",
         "--out",
@@ -66,20 +71,19 @@ def run(cohort, tmp_path_factory):
 def test_killed_at_any_moment_a_study_ends_as_an_undisturbed_one_does(run, tmp_path):
     whole, killed, rng = tmp_path / "whole", tmp_path / "killed", np.random.default_rng(0)
     finish([*run, whole])
-    length, stages = len(events(whole)), set()
-    for part in np.array_split(np.arange(2, length - 2), KILLS):
-        moment = max(rng.choice(part), len(events(killed)) + 1)
+    length, stages = len(reports(whole)), set()
+    for part in np.array_split(np.arange(1, length - 3), KILLS):
+        moment = max(rng.choice(part), len(reports(killed)) + 1)
         with started([*run, killed]) as driver:
-            wait_for(lambda m=moment: len(events(killed)) >= m or driver.poll() is not None)
+            wait_for(lambda m=moment: len(reports(killed)) >= m or driver.poll() is not None)
             # Ray's two idle agents take up to a minute to notice, and touch nothing of the study.
             processes = [process for process in alive(family(driver)) if not is_agent(process)]
             driver.kill()
-        stages.add([event for event in events(killed) if event["event"] == "open"][-1]["stage"])
+        stages.add(Journal(killed).searches[reports(killed)[-1]["key"]].stage)
         wait_for(lambda left=processes: not alive(left))
-    assert "interrupted" in command("status", killed).stdout or KILLS > 3
     finish([*run, killed])
 
-    assert len(stages) >= 3
+    assert len(stages) >= min(4, KILLS - 1)
     ends = [
         e for e in events(killed) if e["event"] == "report" and e["trial"]["state"] != "running"
     ]
@@ -101,6 +105,7 @@ def test_a_long_trial_goes_on_from_its_checkpoint(tmp_path):
     with started(words) as driver:
         wait_for(lambda: list(tmp_path.glob("storage/checkpoints/*.safetensors")))
         driver.kill()
+    assert "interrupted" in command("status", tmp_path).stdout
     finish(words)
     (trial,) = trials_of(tmp_path)
     assert (trial.state, trial.epoch) == ("finished", 6)
