@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -14,6 +15,7 @@ import pytest
 
 import dacmva
 from dacmva.journal import JOURNAL, Journal, read_events
+from dacmva.search.cluster import Request, connected
 from dacmva.tracking.tracker import mlflow_environment
 from dacmva.tracking.ui import ui_command
 from tests.support import (
@@ -205,3 +207,29 @@ def test_requests_that_can_never_be_met_fail_at_once(cohort, tmp_path):
         dacmva.Study(cohort, tmp_path / "study", cpus_per_trial=9999, quiet=True).tune("vae-a")
     with pytest.raises(dacmva.InputError, match="the Ray job's temporary folder"):
         dacmva.Study(cohort, tmp_path / "working_dir_files" / "package" / "runs").run()
+
+
+@pytest.mark.parametrize("failures", [1, 3])
+def test_a_ray_that_fails_to_start_is_tried_again(monkeypatch, failures):
+    from ray._private.node import Node
+
+    start, attempts = Node.start_raylet, []
+
+    def faltering(*arguments, **options):
+        attempts.append(None)
+        if len(attempts) <= failures:
+            raise TimeoutError("too busy.")
+        start(*arguments, **options)
+
+    monkeypatch.setattr(Node, "start_raylet", faltering)
+
+    def slots():
+        try:
+            with connected(Request(max_concurrent=1)) as allocation:
+                return allocation.slots
+        except dacmva.DacmvaError as error:
+            return str(error)
+
+    with ThreadPoolExecutor(1) as thread:  # whose end takes a failed start's processes with it
+        found = thread.submit(slots).result()
+    assert found == 1 if failures == 1 else found.startswith("Ray did not start: too busy.")

@@ -10,9 +10,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from unittest.mock import patch
 
-from dacmva.errors import DacmvaError, InputError
+from dacmva.errors import RESUME, DacmvaError, InputError
 
 TRIALS_PER_GPU = 4  # one of these networks leaves most of a card idle
+START_TRIES = 3
 
 QUIET_TUNE = {
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -108,16 +109,30 @@ def _embedded() -> Iterator[None]:
             tokens = AuthenticationTokenLoader.instance()
             tokens.reset_cache()
             try:
-                ray.init(
-                    address="local",
-                    include_dashboard=False,
-                    log_to_driver=False,
-                    logging_level=logging.CRITICAL,
-                )
+                _start_locally()
                 yield
             finally:
                 ray.shutdown()
                 tokens.reset_cache()
+
+
+def _start_locally() -> None:
+    """On a busy machine Ray's processes may miss their own deadlines, so it gets several tries."""
+    import ray
+
+    for tries_left in reversed(range(START_TRIES)):
+        try:
+            ray.init(
+                address="local",
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.CRITICAL,
+            )
+            return
+        except Exception as error:  # Ray raises nothing more particular
+            if not tries_left:
+                raise DacmvaError(f"Ray did not start: {error} {RESUME}") from error
+            ray.shutdown()
 
 
 @contextmanager
