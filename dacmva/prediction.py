@@ -1,6 +1,7 @@
 """Using a saved model on new patients."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -60,7 +61,7 @@ def impute(
         raise InputError(f"A {model.about['method']} model has no imputer. Use another --method.")
     if given[source] is None or given[model.scarce] is not None:
         raise InputError(f"This model imputes {model.scarce.upper()}. Pass --{source} alone.")
-    profiles, notes = read_profiles(model, a, b, None, duplicates)
+    profiles, notes = read_profiles(replace(model, covariates=None), a, b, None, duplicates)
     scaled = model.scalers[source].transform(profiles.matrices[source], profiles.patients)
     scaler = model.scalers[model.scarce]
     values = scaler.inverse(model.networks["imputer"](scaled.astype(np.float64)))

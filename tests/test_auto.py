@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression, Ridge
+from threadpoolctl import threadpool_limits
 
 import dacmva
 from dacmva.data.split import holdout
@@ -17,6 +18,13 @@ from dacmva.settings import Settings
 from dacmva.training.auto import fits
 from dacmva.training.auto.trainer import AutoTrainer
 from dacmva.training.auto.views import VIEWS, fit_view
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """As in a worker. On a busy machine, threads make these small products far slower."""
+    with threadpool_limits(1):
+        yield
 
 
 def trained(cohort, mp, teacher=True, seed=0):
