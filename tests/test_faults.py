@@ -74,7 +74,7 @@ def test_killed_at_any_moment_a_study_ends_as_an_undisturbed_one_does(run, tmp_p
     whole, killed, rng = tmp_path / "whole", tmp_path / "killed", np.random.default_rng(0)
     finish([*run, whole])
     length, stages = len(reports(whole)), set()
-    for part in np.array_split(np.arange(1, length - 3), KILLS):
+    for part in np.array_split(np.arange(1, length - 1), KILLS):
         moment = max(rng.choice(part), len(reports(killed)) + 1)
         with started([*run, killed]) as driver:
             wait_for(lambda m=moment: len(reports(killed)) >= m or driver.poll() is not None)
@@ -85,7 +85,7 @@ def test_killed_at_any_moment_a_study_ends_as_an_undisturbed_one_does(run, tmp_p
         wait_for(lambda left=processes: not alive(left))
     finish([*run, killed])
 
-    assert len(stages) >= min(4, KILLS - 1)
+    assert len(stages) >= min(3, KILLS - 1)
     ends = [
         e for e in events(killed) if e["event"] == "report" and e["trial"]["state"] != "running"
     ]

@@ -84,6 +84,8 @@ class TrialSet:
             best, metrics = [t.number for t in winners], winners[0].metrics if winners else {}
             self.ledger.journal.write("close", key=self.key, best=best, metrics=metrics)
             self.discard_losers()
+            for trial in record.trials:  # a driver killed as a trial ended leaves its checkpoint
+                self.ledger.storage.delete(f"checkpoints/{self.key}-{trial.number}")
         if not self.winners():
             raise DacmvaError(self._why_no_winner())
 
