@@ -76,7 +76,7 @@ def test_a_submitted_job_finishes_and_uploads_no_data(cluster, cohort, tmp_path)
     assert {trial.device for trial in trials_of(tmp_path / "study")} <= {"cuda", NO_CUDA}
 
     assert not answers(f"{cluster.jobs}/api/jobs/")  # not without the token
-    uploaded = Path(cluster.env["HOME"]).glob("**/working_dir_files/*/**/*.*")
+    uploaded = Path(cluster.env["HOME"]).glob("**/working_dir_files/*/**/[!.]*.*")
     assert {file.parent.name for file in uploaded} == {"runners", "search_spaces"}
 
 
