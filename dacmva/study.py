@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -162,10 +161,6 @@ class Study:
             "data.fingerprint": self.cohort.fingerprint,
             "data.simulated": str(cohort.simulated).lower(),
         }
-        if any(method.imputer in ("ridge", "knn") for method in methods):
-            # Two threads that import scikit-learn at once can deadlock.
-            import_module("sklearn.linear_model")
-            import_module("sklearn.neighbors")
         works = workload(problems, methods, last_stage)
         session.searches = sum(work.stage != "fit" for work in works)
         with session.open(tags):

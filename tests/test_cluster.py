@@ -115,7 +115,7 @@ def test_a_search_outlives_a_node(cluster, tmp_path):
     settings = {"address": cluster.address, "cpus_per_trial": 4, "checkpoint_seconds": 0}
     words = scripted(tmp_path, settings, {"sleep": 0.6}, trials=2, epochs=14)
     with started(words, env=cluster.env) as driver:
-        wait_for(lambda: len(list(tmp_path.glob("storage/checkpoints/*.safetensors"))) == 2)
+        wait_for(lambda: len(list(tmp_path.glob("storage/checkpoints/*/*.safetensors"))) == 2)
         print(file=cluster.process.stdin, flush=True)
         assert driver.wait(200) == 0
     trials = trials_of(tmp_path)

@@ -15,7 +15,11 @@ import pytest
 
 import dacmva
 from dacmva.journal import JOURNAL, Journal, read_events
+from dacmva.pipeline.session import Session
 from dacmva.search.cluster import Request, connected
+from dacmva.search.task import Task
+from dacmva.search.trial_set import TrialSet
+from dacmva.settings import Settings
 from dacmva.tracking.tracker import mlflow_environment
 from dacmva.tracking.ui import ui_command
 from tests.support import (
@@ -34,7 +38,8 @@ from tests.support import (
     wait_for,
 )
 
-KILLS = int(os.environ.get("DACMVA_TEST_KILLS", 3))
+STAGES = ("vae-a", "vae-b", "survival", "promotion")
+KILLS = int(os.environ.get("DACMVA_TEST_KILLS", 4))
 
 
 def events(study):
@@ -73,19 +78,30 @@ def run(cohort, tmp_path_factory):
 def test_killed_at_any_moment_a_study_ends_as_an_undisturbed_one_does(run, tmp_path):
     whole, killed, rng = tmp_path / "whole", tmp_path / "killed", np.random.default_rng(0)
     finish([*run, whole])
-    length, stages = len(reports(whole)), set()
-    for part in np.array_split(np.arange(1, length - 1), KILLS):
-        moment = max(rng.choice(part), len(reports(killed)) + 1)
+    stage_of = {key: record.stage for key, record in Journal(whole).searches.items()}
+    moments, hit = [], set()
+    for stage in STAGES:  # so many reports into the run, and early enough to fall in the stage
+        numbers = [n for n, event in enumerate(reports(whole)) if stage_of[event["key"]] == stage]
+        early = numbers[: 2 * len(numbers) // 3]
+        moments += [(stage, moment) for moment in sorted(rng.choice(early, KILLS // len(STAGES)))]
+    for stage, moment in moments:
+
+        def due(stage=stage, moment=moment):
+            opened = {event.get("stage") for event in events(killed)}
+            return stage in opened and len(reports(killed)) >= moment
+
+        before = len(events(killed))
         with started([*run, killed]) as driver:
-            wait_for(lambda m=moment: len(reports(killed)) >= m or driver.poll() is not None)
+            wait_for(lambda b=before: len(events(killed)) > b and due())
+            driver.send_signal(signal.SIGSTOP)
             # Ray's two idle agents take up to a minute to notice, and touch nothing of the study.
             processes = [process for process in alive(family(driver)) if not is_agent(process)]
             driver.kill()
-        stages.add(Journal(killed).searches[reports(killed)[-1]["key"]].stage)
+        hit |= {r.stage for r in Journal(killed).searches.values() if not r.closed}
         wait_for(lambda left=processes: not alive(left))
     finish([*run, killed])
 
-    assert len(stages) >= min(3, KILLS - 1)
+    assert hit == set(STAGES)
     ends = [
         e for e in events(killed) if e["event"] == "report" and e["trial"]["state"] != "running"
     ]
@@ -99,13 +115,13 @@ def test_killed_at_any_moment_a_study_ends_as_an_undisturbed_one_does(run, tmp_p
     assert sorted(keys) == sorted(trial.id for trial in trials_of(killed))
     assert {run.data.tags["state"] for run in runs} == {"finished", "pruned"}
     assert "RUNNING" not in {run.info.status for run in runs}
-    assert not list(killed.glob("storage/checkpoints/*.safetensors"))
+    assert not list(killed.glob("storage/checkpoints/*"))
 
 
 def test_a_long_trial_goes_on_from_its_checkpoint(tmp_path):
     words = scripted(tmp_path, {"checkpoint_seconds": 0}, {"sleep": 0.6}, epochs=6)
     with started(words) as driver:
-        wait_for(lambda: list(tmp_path.glob("storage/checkpoints/*.safetensors")))
+        wait_for(lambda: list(tmp_path.glob("storage/checkpoints/*/*.safetensors")))
         driver.kill()
     assert "interrupted" in command("status", tmp_path).stdout
     finish(words)
@@ -233,3 +249,25 @@ def test_a_ray_that_fails_to_start_is_tried_again(monkeypatch, failures):
     with ThreadPoolExecutor(1) as thread:  # whose end takes a failed start's processes with it
         found = thread.submit(slots).result()
     assert found == 1 if failures == 1 else found.startswith("Ray did not start: too busy.")
+
+
+def test_a_search_outlives_errors_in_tunes_own_loop_unless_they_persist(monkeypatch, tmp_path):
+    from ray.actor import ActorClass
+
+    make, refusals = ActorClass._remote, iter([True, True, False])
+
+    def faltering(*arguments, **options):
+        if next(refusals, True):
+            raise RuntimeError("no worker")
+        return make(*arguments, **options)
+
+    def train(key, config):
+        task = Task("test", "tests.scripted:ScriptedTrainer", key, dict, {})
+        return session.train(TrialSet, task, 2, [(config, 0), (config, 1)]).record.trials
+
+    monkeypatch.setattr(ActorClass, "_remote", faltering)
+    session = Session(tmp_path, Settings(quiet=True, max_concurrent=1), ())
+    with session.open({}):
+        assert [trial.state for trial in train("first", {})] == ["finished"] * 2
+        with pytest.raises(dacmva.DacmvaError, match=r"keeps failing.*no worker.*resumes"):
+            train("second", {"fate": "die"})

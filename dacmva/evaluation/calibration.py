@@ -5,6 +5,7 @@ import numpy as np
 from dacmva.arrays import Array
 from dacmva.evaluation.bootstrap import Undefined, resampled_mean
 from dacmva.evaluation.curves import Curves, kaplan_meier
+from dacmva.imports import late_import
 
 CURVE_BINS, D_BINS = 5, 10
 
@@ -35,6 +36,5 @@ def d_calibration_shares(time: Array, event: Array, curves: Curves, counts: Arra
 
 def d_calibration_p(shares: Array, patients: int) -> float:
     """Pearson's test of equal deciles. Censoring makes it conservative."""
-    from scipy.special import chdtrc
-
-    return float(chdtrc(D_BINS - 1, patients * D_BINS * ((shares - 1 / D_BINS) ** 2).sum()))
+    statistic = patients * D_BINS * ((shares - 1 / D_BINS) ** 2).sum()
+    return float(late_import("scipy.special").chdtrc(D_BINS - 1, statistic))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dacmva.arrays import Array
+from dacmva.imports import late_import
 
 LEVEL = 0.95
 
@@ -64,20 +65,18 @@ def holm(p_values: Array) -> Array:
 
 def wilcoxon_greater(first: Array, second: Array) -> float:
     """The one-sided signed-rank p-value that `first` exceeds `second`."""
-    from scipy.stats import wilcoxon
-
+    wilcoxon = late_import("scipy.stats").wilcoxon
     differences = (first - second)[~np.isnan(first - second)]
     return float(wilcoxon(differences, alternative="greater").pvalue) if differences.any() else 1.0
 
 
 def _t_test(value: float, error: float, freedom: int, note: str) -> Estimate:
-    from scipy.special import stdtr, stdtrit
-
     if error == 0:
         flat = "it does not vary, so it cannot be tested" if value else note
         return Estimate(float(value), float(value), float(value), math.nan if value else 1.0, flat)
-    reach = stdtrit(freedom, (1 + LEVEL) / 2) * error
-    p = 2 * stdtr(freedom, -abs(value) / error)
+    special = late_import("scipy.special")
+    reach = special.stdtrit(freedom, (1 + LEVEL) / 2) * error
+    p = 2 * special.stdtr(freedom, -abs(value) / error)
     return Estimate(float(value), float(value - reach), float(value + reach), float(p), note)
 
 

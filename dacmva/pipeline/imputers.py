@@ -9,6 +9,7 @@ import numpy as np
 from dacmva.arrays import Array, Arrays, derive_seed, digest, unnest
 from dacmva.errors import InputError
 from dacmva.evaluation.imputation import feature_fit, patient_errors
+from dacmva.imports import late_import
 from dacmva.journal import Trial
 from dacmva.models.network import Layer, Network
 from dacmva.pipeline.problem import Partition, Problem
@@ -154,11 +155,10 @@ def _ridge(session: Session, problem: Problem) -> Imputer:
 
 
 def _knn(session: Session, problem: Problem) -> Imputer:
-    from sklearn.neighbors import KNeighborsRegressor
-
+    regressor = late_import("sklearn.neighbors").KNeighborsRegressor
     part, a, b = problem.partition, problem.a.values, problem.b.values
     train, validation = problem.paired & part.train, problem.paired & part.validation
-    fits = (KNeighborsRegressor(k).fit(a[train], b[train]) for k in NEIGHBOURS if k <= train.sum())
+    fits = (regressor(k).fit(a[train], b[train]) for k in NEIGHBOURS if k <= train.sum())
     best = min(
         fits, key=lambda fit: patient_errors(b[validation], fit.predict(a[validation])).mean()
     )

@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from dacmva.arrays import digest
 from dacmva.budgets import BUDGETS
 from dacmva.errors import RESUME, DacmvaError
+from dacmva.imports import late_import
 from dacmva.journal import Journal
 from dacmva.pipeline.study_folder import claim
 from dacmva.report.progress import Progress
@@ -77,7 +77,7 @@ class Session:
                 storage = claim(self.folder, settings, stack)
                 # Ray forks as it starts, and OpenBLAS deadlocks if that happens during a threaded
                 # product. The cores belong to the workers anyway.
-                import_module("scipy.linalg")  # which brings a second OpenBLAS
+                late_import("scipy.linalg")  # which brings a second OpenBLAS
                 stack.enter_context(threadpool_limits(1, "blas"))
                 self.engine.storage = storage
                 self.journal = Journal(self.folder)

@@ -13,6 +13,7 @@ from dacmva.data.cohort import Cohort
 from dacmva.data.reading.frames import Source
 from dacmva.errors import DacmvaError, InputError
 from dacmva.folders import replacing_folder, write_manifest
+from dacmva.imports import late_import
 from dacmva.options import listed
 from dacmva.pipeline.session import Session
 from dacmva.report.style import save_figures, styled
@@ -166,14 +167,13 @@ def _vae_config(
     shape = PAPER_VAE | {"latent": settings.dimensions}
     if not settings.tune_vae:
         return shape | UNTUNED_VAE
-    from dacmva.scarcity.embeddings import scaled, vae_data
-
+    embeddings = late_import("dacmva.scarcity.embeddings")
     fixed = {name: Parameter.fixed(value) for name, value in shape.items()}
     task = Task(
         "vae-a",
         "dacmva.training.vae:VaeTrainer",
         digest(train, settings.scaling),
-        lambda: vae_data(scaled(train, train[:0], settings.scaling)[0]),
+        lambda: embeddings.vae_data(embeddings.scaled(train, train[:0], settings.scaling)[0]),
         tags,
         len(train),
         exports=False,

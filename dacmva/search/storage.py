@@ -49,6 +49,11 @@ class Storage:
         with suppress(FileNotFoundError):
             system.delete_file(path)
 
+    def delete_folder(self, name: str) -> None:
+        system, root = _open(self.root)
+        with suppress(FileNotFoundError):
+            system.delete_dir(f"{root}/{name}")
+
     def _locate(self, name: str) -> tuple[pyarrow.fs.FileSystem, str]:
         system, root = _open(self.root)
         return system, f"{root}/{name}.safetensors"

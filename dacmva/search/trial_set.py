@@ -49,6 +49,7 @@ class TrialSet:
         self.together = together  # whether seeds of one configuration train faster as one job
         self.waiting: deque[Trial] = deque()
         self.attempts: Counter[int] = Counter()
+        self.checkpoint_folder = f"checkpoints/{key}"
         self.checkpoints: set[str] = set()
         self.gone: set[int] = set()  # trials whose weights are known to be deleted
 
@@ -82,10 +83,10 @@ class TrialSet:
         if not record.closed:
             winners = self.winners()
             best, metrics = [t.number for t in winners], winners[0].metrics if winners else {}
-            self.ledger.journal.write("close", key=self.key, best=best, metrics=metrics)
+            # First, so that a driver killed here or as a trial ended leaves nothing for good.
             self.discard_losers()
-            for trial in record.trials:  # a driver killed as a trial ended leaves its checkpoint
-                self.ledger.storage.delete(f"checkpoints/{self.key}-{trial.number}")
+            self.ledger.storage.delete_folder(self.checkpoint_folder)
+            self.ledger.journal.write("close", key=self.key, best=best, metrics=metrics)
         if not self.winners():
             raise DacmvaError(self._why_no_winner())
 
@@ -142,7 +143,7 @@ class TrialSet:
             self.rungs,
             self.ledger.storage,
             [_weights_name(trial) for trial in trials] if self.task.exports else [],
-            f"checkpoints/{self.key}-{'-'.join(map(str, numbers))}",
+            f"{self.checkpoint_folder}/{'-'.join(map(str, numbers))}",
             self.ledger.checkpoint_seconds,
             cpus=allocation.cpus,
             resuming=any(trial.epoch for trial in trials),
@@ -168,6 +169,10 @@ class TrialSet:
         if not going_on and job.checkpoint in self.checkpoints:
             job.storage.delete(job.checkpoint)
         return going_on
+
+    def take_back(self, job: Job) -> None:
+        trials = (self.record.trials[number] for number in job.numbers)
+        self.waiting.extend(trial for trial in trials if trial.state == "running")
 
     def on_crash(self, job: Job, cause: str) -> None:
         for trial in (self.record.trials[number] for number in job.numbers):

@@ -15,6 +15,7 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from dacmva.errors import RESUME, DacmvaError
 from dacmva.search.cluster import Allocation
 from dacmva.search.job import Job, JobSource
 from dacmva.search.trainable import StageTrainable
@@ -22,10 +23,32 @@ from dacmva.search.trainable import StageTrainable
 if TYPE_CHECKING:
     from dacmva.search.engine import Engine
 
+TRIES = 3  # in a row, with no job ended between them
+
 
 def run_experiment(engine: "Engine", allocation: Allocation) -> None:
-    """Serve the engine's jobs until it closes."""
-    dispatch = _Dispatch(engine)
+    """Serve the engine's jobs until it closes.
+
+    An error in Tune's own loop, as when Ray refuses to make a worker, ends the experiment. The
+    journal knows where every trial stood, so a new experiment takes over.
+    """
+    failures = 0
+    while not engine.closing:
+        dispatch = _Dispatch(engine)
+        try:
+            _fit(dispatch, allocation)
+            return
+        except Exception as error:  # Tune raises nothing more particular
+            logging.getLogger(__name__).info("Ray Tune's loop failed", exc_info=True)
+            failures = 1 if dispatch.progressed else failures + 1
+            if failures == TRIES:
+                cause = error.__context__ or error  # Tune's clean-up fails in its turn
+                raise DacmvaError(f"Ray Tune keeps failing: {cause!r}. {RESUME}") from error
+        finally:
+            dispatch.abandon()
+
+
+def _fit(dispatch: "_Dispatch", allocation: Allocation) -> None:
     resources = tune.PlacementGroupFactory([{"CPU": allocation.cpus, "GPU": allocation.gpus}])
     with tempfile.TemporaryDirectory(prefix="dacmva-") as scratch, _quiet():
         tune.Tuner(
@@ -54,10 +77,19 @@ class _Dispatch:
     def __init__(self, engine: "Engine") -> None:
         self.engine = engine
         self.running: dict[str, tuple[JobSource, Job]] = {}
+        self.progressed = False
+        self.controller: Any = None
 
     def __reduce__(self) -> Any:
         # Tune pickles its parts for a restore that is never asked for.
         return object, ()
+
+    def abandon(self) -> None:
+        """Free whatever workers the experiment has left, and hand back their jobs."""
+        if self.controller:
+            self.controller._actor_manager.cleanup()
+        for source, job in self.running.values():
+            source.take_back(job)
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
@@ -83,6 +115,7 @@ class _Searcher(Searcher):
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         if ended := self.dispatch.running.pop(trial_id, None):
+            self.dispatch.progressed = True
             self.dispatch.engine.release(*ended)
 
     def get_state(self) -> dict[str, Any]:
@@ -97,7 +130,8 @@ class _Scheduler(FIFOScheduler):
     def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
         # Tune ends a worker for which no trial is waiting, as happens between stages.
         tune_controller._actor_cache.increase_max(trial.placement_group_factory, self.unreserved)
-        self.unreserved = 0
+        self.unreserved, self.dispatch.controller = 0, tune_controller
+        _forget_ended_trials(tune_controller)
 
     def choose_trial_to_run(self, tune_controller: Any) -> None:
         """Leave the order to Tune's queue; FIFO's own choice walks every trial ever run."""
@@ -107,7 +141,6 @@ class _Scheduler(FIFOScheduler):
         go_on = False
         with self.dispatch.guarded():
             go_on = source.on_report(job, result["report"])
-        vars(result["report"]).clear()  # Tune keeps each trial's last result for good
         return self.CONTINUE if go_on else self.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
@@ -115,6 +148,16 @@ class _Scheduler(FIFOScheduler):
         if not self.dispatch.engine.closing:
             with self.dispatch.guarded():
                 source.on_crash(job, "its worker died (out of memory, or the machine was lost)")
+
+
+def _forget_ended_trials(controller: Any) -> None:
+    """Tune keeps every trial for good, and walks them all at each step."""
+    ended = controller._stopped_trials
+    controller._trials[:] = [trial for trial in controller._trials if trial not in ended]
+    controller._trials_to_cache.difference_update(ended)
+    for trial in ended:
+        controller._trial_metadata.pop(trial.trial_id, None)
+    ended.clear()
 
 
 class _Stopper(tune.Stopper):

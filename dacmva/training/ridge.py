@@ -3,6 +3,7 @@
 import numpy as np
 
 from dacmva.arrays import Array
+from dacmva.imports import late_import
 from dacmva.models.network import Layer
 
 PENALTIES = np.geomspace(1e-3, 1e3, 19)  # times the mean squared length of a row
@@ -10,9 +11,8 @@ PENALTIES = np.geomspace(1e-3, 1e3, 19)  # times the mean squared length of a ro
 
 def ridge_by_leave_one_out(x: Array, y: Array) -> tuple[Layer, ...]:
     """The map from `x` to `y` (rows x outputs), as one dense layer."""
-    from sklearn.linear_model import RidgeCV
-
     x = x.astype(np.float64)
-    fit = RidgeCV(PENALTIES * max(x.var(axis=0).sum(), 1e-12)).fit(x, y)
+    penalties = PENALTIES * max(x.var(axis=0).sum(), 1e-12)
+    fit = late_import("sklearn.linear_model").RidgeCV(penalties).fit(x, y)
     weight = fit.coef_.reshape(y.shape[1], -1).T
     return (Layer(weight.astype(np.float32), np.float32(fit.intercept_).reshape(-1)),)
