@@ -21,10 +21,11 @@ from dacmva.training.survival import SurvivalTrainer
 from dacmva.training.vae import VaeTrainer
 
 DEVICE = sys.argv[1] if sys.argv[1:] else "cpu"
+ROUNDS = 5
 RNG = np.random.default_rng(0)
 
 
-def milliseconds(work, seconds=2.0):
+def milliseconds(work, seconds=1.0):
     """The median of many calls, after a few to warm up."""
     times = []
     while len(times) < 12 or sum(times) < seconds:
@@ -72,13 +73,11 @@ def adam_step(trainer):
     weights = [weight.detach().clone().requires_grad_() for weight in trainer.optimiser.parameters]
     for weight in weights:
         weight.grad = torch.rand_like(weight)
-    return milliseconds(torch.optim.Adam(weights, fused=True).step, 1.0)
+    return milliseconds(torch.optim.Adam(weights, fused=True).step)
 
 
 def against_the_floor():
     square = torch.rand(2048, 2048, device=DEVICE)
-    rate = 2 * 2048**3 / milliseconds(lambda: square @ square)
-    print(f"matrix rate {rate / 1e6:.0f} GFLOP/s on {DEVICE}")
     a = VaeTrainer({"train": normal(440, 5000), "validation": normal(50, 5000)}, {}, [0], 9, DEVICE)
     b = CrossModalTrainer(cross_modal_data(1000), {}, [0], 9, DEVICE)
     stages = {
@@ -90,8 +89,16 @@ def against_the_floor():
         trainer = SurvivalTrainer(survival_data(1000), config | {"t": 1}, [0], 9, DEVICE)
         stages[name] = trainer, operations(trainer.network, 40, scored=32)
     for name, (trainer, count) in stages.items():
-        floor, taken = count / rate + adam_step(trainer), milliseconds(step(trainer))
-        print(f"{name:22} {taken:7.2f} ms, floor {floor:7.2f} ms, ratio {taken / floor:.2f}")
+        rounds = []
+        for _ in range(ROUNDS):  # a shared machine's speed drifts, so each round has its own floor
+            rate = 2 * 2048**3 / milliseconds(lambda: square @ square)
+            floor, taken = count / rate + adam_step(trainer), milliseconds(step(trainer))
+            rounds.append((rate / 1e6, taken, floor, taken / floor))
+        rate, taken, floor, ratio = np.median(rounds, axis=0)
+        print(
+            f"{name:22} {taken:6.2f} ms, floor {floor:6.2f} ms at {rate:.0f} GFLOP/s, "
+            f"ratio {ratio:.2f} (worst {np.max(rounds, axis=0)[-1]:.2f})"
+        )
 
 
 def seeds_together(seeds=(0, 1, 2, 3, 4, 5, 6, 7)):
@@ -102,7 +109,7 @@ def seeds_together(seeds=(0, 1, 2, 3, 4, 5, 6, 7)):
         gap = abs(both.step()[0]["train_loss"] - alone.step()[0]["train_loss"])
         if gap > 1e-2:
             raise SystemExit(f"a seed's loss differs by {gap} when it trains beside others")
-        gain = len(seeds) * milliseconds(step(alone), 1) / milliseconds(step(both), 1)
+        gain = len(seeds) * milliseconds(step(alone)) / milliseconds(step(both))
         print(f"{len(seeds)} seeds, {features} -> {width}: {gain:.1f}x, loss differs by {gap:.0e}")
 
 

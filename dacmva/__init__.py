@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from dacmva.data.prepare import prepare
     from dacmva.data.simulation import simulate
     from dacmva.errors import DacmvaError, InputError
+    from dacmva.estimator import AutoSurvival
     from dacmva.explanation import explain
     from dacmva.external import validate
     from dacmva.models.model import Model
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from dacmva.study import Study
 
 __all__ = [
+    "AutoSurvival",
     "Cohort",
     "DacmvaError",
     "InputError",
@@ -37,6 +39,7 @@ _HOMES = {
     "data.prepare": ["prepare"],
     "data.simulation": ["simulate"],
     "errors": ["DacmvaError", "InputError"],
+    "estimator": ["AutoSurvival"],
     "explanation": ["explain"],
     "external": ["validate"],
     "models.model": ["Model"],

@@ -4,11 +4,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from dacmva import methods
 from dacmva.budgets import BUDGETS
 from dacmva.errors import InputError, check_choice
 from dacmva.options import listed, listed_numbers
+
+LAST = Parameter(group="Running")  # in --help, below the options that a newcomer needs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,14 +40,14 @@ class RunSettings:
         Print nothing but errors.
     """
 
-    seed: int = 0
-    cpus_per_trial: float | None = None
-    gpus_per_trial: float | None = None
-    max_concurrent: int | None = None
-    address: str | None = None
-    storage: str | None = None
-    tracking_uri: str | None = None
-    quiet: bool = False
+    seed: Annotated[int, LAST] = 0
+    cpus_per_trial: Annotated[float | None, LAST] = None
+    gpus_per_trial: Annotated[float | None, LAST] = None
+    max_concurrent: Annotated[int | None, LAST] = None
+    address: Annotated[str | None, LAST] = None
+    storage: Annotated[str | None, LAST] = None
+    tracking_uri: Annotated[str | None, LAST] = None
+    quiet: Annotated[bool, LAST] = False
 
     def __post_init__(self) -> None:
         self.check_counts(seed=0, max_concurrent=1)

@@ -197,6 +197,14 @@ def annotated(folder, a, b, clinical):
     return [folder / "a.h5ad", folder / "both.h5mu" / "rna", folder / "a.h5ad"]
 
 
+def in_memory(folder, a, b, clinical):
+    data = mudata.MuData({"meth": anndata.AnnData(a), "rna": anndata.AnnData(b)})
+    data.obs = clinical.reindex(data.obs.index)
+    with pytest.raises(dacmva.InputError, match=r"Pass one, as in data\['meth'\]"):
+        dacmva.prepare(data, data, data)
+    return [data["meth"], data["rna"], data]
+
+
 def lower_case_in_b(folder, a, b, clinical):
     return [a, b.rename(str.lower), clinical.rename(columns=str.upper)]
 
@@ -204,6 +212,7 @@ def lower_case_in_b(folder, a, b, clinical):
 LAYOUTS = {
     "frames": lambda folder, *tables: tables,
     "frames with an id column": lambda folder, *tables: [table.reset_index() for table in tables],
+    "mudata in memory": in_memory,
     "shuffled": lambda folder, *tables: [table.iloc[::-1, ::-1] for table in tables],
     "csv": retyped(str),
     "tsv": written(".tsv", lambda table, path: table.to_csv(path, sep="\t")),

@@ -21,6 +21,7 @@ from dacmva.pipeline.session import Session
 from dacmva.search.task import Task
 from dacmva.search.trial_set import TrialSet
 from dacmva.training.auto.learner import IMPUTED_SHARE
+from dacmva.training.auto.trainer import AutoTrainer
 
 
 def fit_auto(session: Session, problem: Problem, method: Method, imputer: Imputer | None) -> Fitted:
@@ -48,6 +49,13 @@ def fit_auto(session: Session, problem: Problem, method: Method, imputer: Impute
         imputer=imputer,
         notes=[_what_it_combined(problem, arrays), _what_it_gained(problem, arrays, fits[1][1])],
     )
+
+
+def fit_auto_here(problem: Problem) -> Model:
+    """The same model without a session, and without the cross-validation that only reports."""
+    seed = _seed(problem)
+    trainer = AutoTrainer(auto_data(problem), {"teacher": True}, [seed])
+    return build_model(problem, trainer.members(*trainer.look(seed)))
 
 
 def auto_data(problem: Problem) -> Arrays:
@@ -102,9 +110,13 @@ def _train(session: Session, problem: Problem, teacher: bool) -> tuple[Trial, Ar
         data["a"] = data["a"][:, :0]
     tags = problem.tags | {"method": "auto" if teacher else "auto-b-only"}
     task = Task("fit", "dacmva.training.auto.trainer:AutoTrainer", key, lambda: data, tags)
-    proposal = {"teacher": teacher}, derive_seed(session.settings.seed, "auto")
+    proposal = {"teacher": teacher}, _seed(problem)
     fit = session.train(TrialSet, task, 1, [proposal])
     return fit.winners()[0], fit.weights(fit.winners()[0])
+
+
+def _seed(problem: Problem) -> int:
+    return derive_seed(problem.partition.settings.seed, "auto")
 
 
 def _what_it_combined(problem: Problem, arrays: Arrays) -> str:

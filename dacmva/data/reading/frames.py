@@ -1,7 +1,8 @@
 """Sources that are typed already: data frames, Parquet, AnnData and MuData."""
 
+from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -9,12 +10,22 @@ import pyarrow.parquet as pq
 from dacmva.data.reading.sheet import split_part
 from dacmva.errors import InputError, examples
 
-Source: TypeAlias = str | Path | pd.DataFrame
 MOST_VALUES = 2_000_000_000  # in one matrix: 8 GB as float32
 
 
+@runtime_checkable
+class AnnotatedData(Protocol):
+    """An AnnData or a MuData, whose libraries need not be installed."""
+
+    obs: Any
+    var: Any
+
+
+Source: TypeAlias = str | Path | pd.DataFrame | AnnotatedData
+
+
 def source_name(source: Source, role: str) -> str:
-    return f"the {role} table" if isinstance(source, pd.DataFrame) else str(source)
+    return str(source) if isinstance(source, str | PathLike) else f"the {role} table"
 
 
 def check_size(name: str | Path, values: float) -> None:
@@ -29,6 +40,8 @@ def read_frame(source: Source, clinical: bool = False) -> pd.DataFrame | None:
     """The source as a frame, or None if it is text. `clinical` takes AnnData's `obs`, not `X`."""
     if isinstance(source, pd.DataFrame):
         return source
+    if isinstance(source, AnnotatedData):
+        return _annotated_frame(source, clinical)
     file, part = split_part(Path(source))
     suffix = file.suffix.lower()
     if suffix in (".parquet", ".pq"):
@@ -38,22 +51,28 @@ def read_frame(source: Source, clinical: bool = False) -> pd.DataFrame | None:
     if suffix == ".h5ad":
         import anndata
 
-        data = anndata.read_h5ad(file)
-    elif suffix == ".h5mu":
+        return _annotated_frame(anndata.read_h5ad(file), clinical)
+    if suffix == ".h5mu":
         import mudata
 
         data = mudata.read_h5mu(file)
-        if part in data.mod:
-            data = data.mod[part]
-        elif part or not clinical:
+        if part not in data.mod and (part or not clinical):
             raise InputError(
                 f"{file} holds the modalities {examples(data.mod, 9)}. "
                 f"Name one, as in {file / next(iter(data.mod))}."
             )
-    else:
-        return None
+        return _annotated_frame(data.mod.get(part, data), clinical)
+    return None
+
+
+def _annotated_frame(data: Any, clinical: bool) -> pd.DataFrame:
     if not clinical:
-        check_size(file, data.shape[0] * data.shape[1])
+        if hasattr(data, "mod"):
+            raise InputError(
+                f"This MuData holds the modalities {examples(data.mod, 9)}. "
+                f"Pass one, as in data[{next(iter(data.mod))!r}]."
+            )
+        check_size("The AnnData", data.shape[0] * data.shape[1])
     return pd.DataFrame(data.obs if clinical else data.to_df()).rename_axis("patient")
 
 

@@ -15,6 +15,8 @@ from dacmva.training.one_shot import OneShotTrainer
 FOLDS = 5
 A_WEIGHT, A_WEIGHT_ERROR = 0.7, 0.25  # the prior for what A adds when a patient has both
 
+Views = dict[str, dict[str, Network]]  # by modality, then by name
+
 
 class AutoTrainer(OneShotTrainer):
     """Data, with a row for every training and validation patient: `a`, `b`, `has_a`, `has_b`,
@@ -26,32 +28,38 @@ class AutoTrainer(OneShotTrainer):
     """
 
     def fit(self, seed: int) -> tuple[Arrays, Standing]:
-        data = self.data
-        grid, has_b = TimeGrid(data["edges"]), data["has_b"]
-        networks = {m: self._views(m, seed) for m in ("ab" if self.config["teacher"] else "b")}
-        a, b = (self._columns(m, networks.get(m, {})) for m in "ab")
-        targets = Targets(*grid.targets(data["time"], data["event"]))
-        patients = Patients(a, b, data["has_a"], has_b, targets)
-
+        data, (views, patients) = self.data, self.look(seed)
+        grid, has_b = TimeGrid(data["edges"]), patients.has_b
         shuffle = np.random.default_rng(seed).random(len(has_b))
         fold = np.argsort(np.lexsort([shuffle, data["event"], has_b])) % FOLDS
         logits = np.zeros((len(has_b), len(grid)))
         for number in np.unique(fold[has_b]):
             learned, held = learn(patients[fold != number]), has_b & (fold == number)
-            logits[held] = learned.student(rows_of(b, held))[:, None] + learned.baseline
+            logits[held] = learned.student(rows_of(patients.b, held))[:, None] + learned.baseline
         scorer = ValidationScorer(*(data[name] for name in ValidationScorer.INPUTS))
         scores = scorer(grid.curves(logits[has_b & data["validation"]]))
-
-        learned = learn(patients)
-        arrays = {"logits": logits[has_b], "fold": fold[has_b]}
-        arrays |= _member("baseline", Layer(np.empty((0, len(grid))), learned.baseline))
-        arrays |= _score_members("b", networks["b"], learned.student)
-        if learned.teacher:
-            arrays |= _score_members("a", networks["a"], learned.teacher)
-            arrays |= _both_modalities(patients, learned.teacher, learned.student)
-            if data["covariates"].shape[1]:
-                arrays |= _with_covariates(data["covariates"], targets, learned)
+        arrays = {"logits": logits[has_b], "fold": fold[has_b]} | self.members(views, patients)
         return arrays, Standing(scorer.loss(scores), scorer.flaw(scores), scores)
+
+    def look(self, seed: int) -> tuple[Views, Patients]:
+        """Each modality's views, and the patients as seen through them."""
+        data = self.data
+        views = {m: self._views(m, seed) for m in ("ab" if self.config["teacher"] else "b")}
+        a, b = (self._columns(m, views.get(m, {})) for m in "ab")
+        targets = Targets(*TimeGrid(data["edges"]).targets(data["time"], data["event"]))
+        return views, Patients(a, b, data["has_a"], data["has_b"], targets)
+
+    def members(self, views: Views, patients: Patients) -> Arrays:
+        """The fit on every patient."""
+        learned, covariates = learn(patients), self.data["covariates"]
+        arrays = _member("baseline", Layer(np.empty((0, len(learned.baseline))), learned.baseline))
+        arrays |= _score_members("b", views["b"], learned.student)
+        if learned.teacher:
+            arrays |= _score_members("a", views["a"], learned.teacher)
+            arrays |= _both_modalities(patients, learned.teacher, learned.student)
+            if covariates.shape[1]:
+                arrays |= _with_covariates(covariates, patients.targets, learned)
+        return arrays
 
     def _views(self, modality: str, seed: int) -> dict[str, Network]:
         x, rows = self.data[modality], np.flatnonzero(self.data[f"has_{modality}"])
