@@ -110,6 +110,7 @@ if __name__ == "__main__":
     for seed in range(SEEDS):
         with tempfile.TemporaryDirectory() as folder:
             rows += [row | {"seed": seed} for row in one_seed(cohort, seed, Path(folder))]
+        print(*rows[-4:], sep="\n", flush=True)
     table = pd.DataFrame(rows)
     print(
         table.groupby(["stage", "search"])[["trials", "seconds", "test"]]
