@@ -18,11 +18,20 @@ from timing import DACMVA
 
 import dacmva
 
+API = """
+import dacmva, pandas as pd
+a, b, clinical = pd.read_parquet("a.parquet"), pd.read_parquet("b.parquet"), "clinical.csv"
+cohort = dacmva.prepare(a, b, clinical, time_unit="years")
+del a
+model = dacmva.Study(cohort, "api", mp=90, quiet=True).run().models["90"]
+dacmva.predict(model, b=b)
+"""
 
-def measure(folder, line):
+
+def measure(folder, line, words=None):
     """Memory is the largest sum over the command's processes, with shared pages counted once."""
     started, peak = time.perf_counter(), 0
-    process = psutil.Popen([*DACMVA, *line.split()], cwd=folder, stdout=DEVNULL)
+    process = psutil.Popen(words or [*DACMVA, *line.split()], cwd=folder, stdout=DEVNULL)
     while True:
         with suppress(psutil.Error):
             peak = max(
@@ -56,6 +65,8 @@ def cohort(folder, patients, features_a, features_b):
     measure(folder, f"impute {model} --a a.parquet --out out.parquet")
     measure(folder, f"explain {model} --b 500.csv")
     measure(folder, "report study")
+    measure(folder, "run --data cohort --mp 90 --method cm-vae-ov --budget quick --out study")
+    measure(folder, "prepare, run and predict in Python", [sys.executable, "-c", API])
 
 
 def text(folder, probes=22_601, samples=12_039):

@@ -28,6 +28,11 @@ def derive_seed(*parts: object) -> int:
     return int(digest(*parts), 16) % 2**31
 
 
+def passes(rows: int, most: int = 1024) -> list[Array]:
+    """Row numbers in runs short enough that a run's temporaries stay small."""
+    return np.split(np.arange(rows), range(most, rows, most))
+
+
 def nest(prefix: str, arrays: Arrays) -> Arrays:
     return {f"{prefix}.{name}": value for name, value in arrays.items()}
 

@@ -19,6 +19,7 @@ LEAST_OVERLAP = 0.8  # of the model's features; the rest are filled with trainin
 LEAST_MEASURED = 0.5  # of them, for any one patient
 FARTHEST, FARTHEST_PATIENT = 3, 6  # standard deviations, for a file's or a patient's typical value
 NEAREST, ENOUGH_PATIENTS = 0.1, 10  # the least spread, when there are enough to judge it
+ENOUGH_FEATURES = 500  # to judge the scale by
 
 
 def read_profiles(
@@ -76,21 +77,22 @@ def check_overlap(name: str, features: Sequence[str], scaler: Scaler, log: ReadL
 
 
 def checked(name: str, matrix: Matrix, scaler: Scaler, log: ReadLog) -> Matrix:
-    """The patients with enough values, provided that the values are on the training scale."""
+    """The patients with enough values, provided that the values are on the training scale.
+
+    `matrix` holds none but the model's features.
+    """
     columns = scaler.columns_in(matrix)
-    found = columns >= 0
-    values = matrix.values[:, columns[found]]
-    enough = (~np.isnan(values)).sum(axis=1) >= LEAST_MEASURED * len(columns)
+    enough = (~np.isnan(matrix.values)).sum(axis=1) >= LEAST_MEASURED * len(columns)
     log.drop(name, matrix.patients[~enough], "over half of the model's features are missing")
     if not enough.any():
         raise InputError(
             f"{name} has no tumour sample with values for half of the model's features."
         )
-    varied = scaler.spread[found] > 0
     matrix = matrix if enough.all() else matrix.take(matrix.patients[enough])
-    units = pd.DataFrame(
-        (values[enough] - scaler.fill[found])[:, varied] / scaler.spread[found][varied]
-    )
+    judged = np.flatnonzero((columns >= 0) & (scaler.spread > 0))
+    judged = judged[:: 1 + len(judged) // ENOUGH_FEATURES]
+    values = matrix.values[:, columns[judged]]
+    units = pd.DataFrame((values - scaler.fill[judged]) / scaler.spread[judged])
     distances = units.abs().median(axis=1)
     _check_scale(name, distances, units, scaler)
     astray = (distances > FARTHEST_PATIENT).to_numpy()

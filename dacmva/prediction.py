@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dacmva.arrays import passes
 from dacmva.data.reading.frames import Source
 from dacmva.errors import InputError
 from dacmva.models.model import OTHER, Model
@@ -62,11 +63,13 @@ def impute(
     if given[source] is None or given[model.scarce] is not None:
         raise InputError(f"This model imputes {model.scarce.upper()}. Pass --{source} alone.")
     profiles, notes = read_profiles(replace(model, covariates=None), a, b, None, duplicates)
-    scaled = model.scalers[source].transform(profiles.matrices[source], profiles.patients)
     scaler = model.scalers[model.scarce]
-    values = scaler.inverse(model.networks["imputer"](scaled.astype(np.float64)))
-    values = np.exp2(values.clip(0)) - 1 if scaler.log_counts else values
-    table = pd.DataFrame(values.astype(np.float32), profiles.patients, scaler.features)
+    values = np.empty((len(profiles.patients), len(scaler.features)), np.float32)
+    for rows in passes(len(values)):
+        scaled = model.scalers[source].transform(profiles.matrices[source], profiles.patients[rows])
+        imputed = scaler.inverse(model.networks["imputer"](scaled.astype(np.float64)))
+        values[rows] = np.exp2(imputed.clip(0)) - 1 if scaler.log_counts else imputed
+    table = pd.DataFrame(values, profiles.patients, scaler.features)
     r2 = imputation_quality(model)
     notes.append(
         f"{(r2 >= USEFUL_R2).sum():,} of {len(r2):,} features have a validation R² of {USEFUL_R2} "

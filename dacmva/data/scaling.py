@@ -57,7 +57,7 @@ class Scaler:
         scaled = np.empty((len(rows), len(columns)), np.float32)
         for start in range(0, len(columns), BLOCK):
             part = slice(start, start + BLOCK)
-            values = matrix.values.T[columns[part]].take(rows, axis=1).T
+            values = matrix.values.T[np.ix_(columns[part], rows)].T
             values = np.where(np.isnan(values) | (columns[part] < 0), self.fill[part], values)
             values = values.clip(self.low[part], self.high[part])
             scaled[:, part] = (values - self.offset[part]) / self.scale[part]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dacmva.arrays import Array
+from dacmva.arrays import Array, passes
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Curves:
 
     def at_own(self, times: Array) -> Array:
         """Each patient's survival at their own entry of `times`."""
-        blocks = np.split(np.arange(len(self)), range(256, len(self), 256))
+        blocks = passes(len(self), 256)
         return np.concatenate([self[rows].at(times[rows]).diagonal() for rows in blocks])
 
     def risk(self, horizon: float) -> Array:

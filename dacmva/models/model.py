@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 
-from dacmva.arrays import Array, Arrays, nest, unnest
+from dacmva.arrays import Array, Arrays, nest, passes, unnest
 from dacmva.data.covariates import CovariateEncoder
 from dacmva.data.matrix import Matrix
 from dacmva.data.scaling import Scaler
@@ -109,8 +109,12 @@ class Model:
         """Every patient's curve, and the inputs that it came from: "" if no route serves them."""
         logits = np.zeros((len(profiles.patients), len(self.grid)))
         used = np.full(len(logits), "", object)
-        for route, rows, inputs in self.encode(profiles):
-            logits[rows], used[rows] = self.logits(route, inputs), "+".join(route.inputs)
+        for some in passes(len(logits)):
+            for route, rows, inputs in self.encode(
+                replace(profiles, patients=profiles.patients[some])
+            ):
+                logits[some[rows]] = self.logits(route, inputs)
+                used[some[rows]] = "+".join(route.inputs)
         return self.grid.curves(logits), used
 
     def swapped(self) -> "Model":

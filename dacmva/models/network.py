@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dacmva.arrays import Array, Arrays
+from dacmva.arrays import Array, Arrays, passes
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "linear": lambda x: x,
@@ -19,7 +19,6 @@ SLOPES: dict[str, Callable[[Array], Array]] = {
     "sigmoid": lambda x: 0.25 - 0.25 * np.tanh(x / 2) ** 2,
     "cosine": lambda x: -np.sin(x),
 }
-ROWS_PER_PASS = 1024
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,8 @@ class Network:
     def __call__(self, inputs: Array) -> Array:
         """The outputs for each row, in the wider of the inputs' and the weights' precision."""
         parts = []
-        for x in np.split(inputs, range(ROWS_PER_PASS, len(inputs), ROWS_PER_PASS)):
+        for rows in passes(len(inputs)):
+            x = inputs[rows]
             for layer in self.layers:
                 x = layer(x)
             parts.append(x)

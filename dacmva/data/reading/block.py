@@ -86,22 +86,22 @@ def block_from_frame(name: str, frame: pd.DataFrame, needs_ids: bool) -> Block:
     texts = _label_places(header, previews, needs_ids and not labels)
     labels += [(header[place], as_text(frame.iloc[:, place])) for place in texts]
     places = [place for place in range(len(header)) if place not in texts]
-    numeric = frame.iloc[:, places]
-    for column, place in enumerate(places):
+    columns = np.empty((len(places), len(frame)), np.float32)
+    for column, place in zip(columns, places, strict=True):  # one by one, so that no copy is whole
+        where = partial(_frame_cell, name, header[place])
         if place in untyped:
             numbers = NumberReader("")
-            where = partial(_frame_cell, name, header[place])
-            numeric.isetitem(column, numbers.read(untyped[place], where))
+            column[:] = numbers.read(untyped[place], where)
             numbers.finish()
-    with np.errstate(over="ignore"):
-        values = numeric.to_numpy(np.float32, na_value=np.nan)
-    if np.isinf(values).any():
-        row, column = np.argwhere(np.isinf(values))[0]
-        raise InputError(
-            f"{_frame_cell(name, header[places[column]], row)} is not a finite number. "
-            "If it is the logarithm of 0, use log(1 + x)."
-        )
-    return Block(name, labels, [header[place] for place in places], values)
+            continue
+        with np.errstate(over="ignore"):
+            column[:] = frame.iloc[:, place].to_numpy(np.float32, na_value=np.nan)
+        if np.isinf(column).any():
+            raise InputError(
+                f"{where(int(np.isinf(column).argmax()))} is not a finite number. "
+                "If it is the logarithm of 0, use log(1 + x)."
+            )
+    return Block(name, labels, [header[place] for place in places], columns.T)
 
 
 def _frame_cell(name: str, column: str, row: int) -> str:

@@ -45,9 +45,9 @@ def read_frame(source: Source, clinical: bool = False) -> pd.DataFrame | None:
     file, part = split_part(Path(source))
     suffix = file.suffix.lower()
     if suffix in (".parquet", ".pq"):
-        shape = pq.read_metadata(file)
-        check_size(file, shape.num_rows * shape.num_columns)
-        return pd.read_parquet(file)
+        with pq.ParquetFile(file, pre_buffer=False) as parquet:  # each option spares a copy
+            check_size(file, parquet.metadata.num_rows * parquet.metadata.num_columns)
+            return parquet.read().to_pandas(split_blocks=True, self_destruct=True)
     if suffix == ".h5ad":
         import anndata
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from dacmva.arrays import Array
 from dacmva.data.matrix import Matrix
@@ -37,6 +38,8 @@ def read_block(source: Source, role: str, log: ReadLog, needs_ids: bool = True) 
     with reading(path := Path(name)):
         if (frame := read_frame(source)) is not None:
             block = block_from_frame(name, frame, needs_ids)
+            del frame
+            pa.default_memory_pool().release_unused()  # or Arrow keeps a Parquet file's worth
         elif path.is_dir():
             block = read_patient_folder(path)
         else:
