@@ -251,23 +251,42 @@ def test_a_ray_that_fails_to_start_is_tried_again(monkeypatch, failures):
     assert found == 1 if failures == 1 else found.startswith("Ray did not start: too busy.")
 
 
-def test_a_search_outlives_errors_in_tunes_own_loop_unless_they_persist(monkeypatch, tmp_path):
-    from ray.actor import ActorClass
-
-    make, refusals = ActorClass._remote, iter([True, True, False])
-
-    def faltering(*arguments, **options):
-        if next(refusals, True):
-            raise RuntimeError("no worker")
-        return make(*arguments, **options)
-
-    def train(key, config):
-        task = Task("test", "tests.scripted:ScriptedTrainer", key, dict, {})
-        return session.train(TrialSet, task, 2, [(config, 0), (config, 1)]).record.trials
-
-    monkeypatch.setattr(ActorClass, "_remote", faltering)
-    session = Session(tmp_path, Settings(quiet=True, max_concurrent=1), ())
+def train_one(session):
     with session.open({}):
-        assert [trial.state for trial in train("first", {})] == ["finished"] * 2
-        with pytest.raises(dacmva.DacmvaError, match=r"keeps failing.*no worker.*resumes"):
-            train("second", {"fate": "die"})
+        task = Task("test", "tests.scripted:ScriptedTrainer", "key", dict, {})
+        return session.train(TrialSet, task, 1, [({}, 0)]).record.trials[0]
+
+
+def test_an_error_in_tunes_own_loop_is_one_message_and_can_be_resumed(monkeypatch, tmp_path):
+    def refuse(*arguments, **options):
+        raise RuntimeError("no worker")
+
+    def session():
+        return Session(tmp_path, Settings(quiet=True, cpus_per_trial=allocation.slots), ())
+
+    with connected(Request()) as allocation:  # one Ray for both, whose every CPU a trial needs
+        with monkeypatch.context() as broken:
+            broken.setattr("ray.actor.ActorClass._remote", refuse)
+            with pytest.raises(dacmva.DacmvaError, match=r"Tune failed.*no worker.*resumes"):
+                train_one(session())
+        assert train_one(session()).state == "finished"
+
+
+def test_references_left_from_an_earlier_ray_free_nothing_of_ours(monkeypatch, tmp_path):
+    import ray
+
+    def leave_references():
+        with connected(Request()):
+            return [ray.put(number) for number in range(20)]
+
+    with ThreadPoolExecutor(1) as thread:
+        stale, put = thread.submit(leave_references).result(), ray.put
+
+    def put_then_collect(value):
+        reference = put(value)
+        stale.clear()
+        return reference
+
+    monkeypatch.setattr(ray, "put", put_then_collect)
+    assert train_one(Session(tmp_path, Settings(quiet=True), ())).state == "finished"
+    assert not stale

@@ -1,6 +1,7 @@
 """Runs the jobs of many searches on one set of warm workers."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from dacmva.errors import DacmvaError
@@ -23,7 +24,7 @@ class Engine:
         self._sources: dict[JobSource, Any] = {}  # each with its data's place in the object store
         self._changed = threading.Condition()
         self._failure: BaseException | None = None
-        # Ray's processes die with the thread that started them, so this one does it all.
+        # Ray's processes die with the thread that started them, so this one lasts.
         self._thread = threading.Thread(target=self._serve, name="dacmva engine", daemon=True)
 
     def run(self, source: JobSource) -> None:
@@ -83,14 +84,19 @@ class Engine:
 
     def _serve(self) -> None:
         try:
-            with connected(self.request) as self.allocation:
-                from dacmva.search.shared_storage import check_from_every_node
-                from dacmva.search.tune_loop import run_experiment
-
-                if self.storage and (self.allocation.nodes > 1 or "://" in self.storage.root):
-                    check_from_every_node(self.storage)
-                run_experiment(self, self.allocation)
+            # The thread that starts Ray gives objects the same ids every time, so a reference left
+            # from an earlier Ray would free ours when it is collected. Other threads' are random.
+            with connected(self.request) as self.allocation, ThreadPoolExecutor(1) as other:
+                other.submit(self._experiment, self.allocation).result()
         except BaseException as error:
             self.stop(error)
         else:
             self.stop(DacmvaError("Ray Tune ended before the search did."))
+
+    def _experiment(self, allocation: Allocation) -> None:
+        from dacmva.search.shared_storage import check_from_every_node
+        from dacmva.search.tune_loop import run_experiment
+
+        if self.storage and (allocation.nodes > 1 or "://" in self.storage.root):
+            check_from_every_node(self.storage)
+        run_experiment(self, allocation)

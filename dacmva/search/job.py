@@ -65,7 +65,4 @@ class JobSource(Protocol):
     def on_report(self, job: Job, report: Report) -> bool:
         """Return whether the job should go on."""
 
-    def take_back(self, job: Job) -> None:
-        """The job was cut short through no fault of its own."""
-
     def on_crash(self, job: Job, cause: str) -> None: ...

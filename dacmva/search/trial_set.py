@@ -170,10 +170,6 @@ class TrialSet:
             job.storage.delete(job.checkpoint)
         return going_on
 
-    def take_back(self, job: Job) -> None:
-        trials = (self.record.trials[number] for number in job.numbers)
-        self.waiting.extend(trial for trial in trials if trial.state == "running")
-
     def on_crash(self, job: Job, cause: str) -> None:
         for trial in (self.record.trials[number] for number in job.numbers):
             self.attempts[trial.number] += 1

@@ -23,29 +23,17 @@ from dacmva.search.trainable import StageTrainable
 if TYPE_CHECKING:
     from dacmva.search.engine import Engine
 
-TRIES = 3  # in a row, with no job ended between them
-
 
 def run_experiment(engine: "Engine", allocation: Allocation) -> None:
-    """Serve the engine's jobs until it closes.
-
-    An error in Tune's own loop, as when Ray refuses to make a worker, ends the experiment. The
-    journal knows where every trial stood, so a new experiment takes over.
-    """
-    failures = 0
-    while not engine.closing:
-        dispatch = _Dispatch(engine)
-        try:
-            _fit(dispatch, allocation)
-            return
-        except Exception as error:  # Tune raises nothing more particular
-            logging.getLogger(__name__).info("Ray Tune's loop failed", exc_info=True)
-            failures = 1 if dispatch.progressed else failures + 1
-            if failures == TRIES:
-                cause = error.__context__ or error  # Tune's clean-up fails in its turn
-                raise DacmvaError(f"Ray Tune keeps failing: {cause!r}. {RESUME}") from error
-        finally:
-            dispatch.abandon()
+    """Serve the engine's jobs until it closes."""
+    dispatch = _Dispatch(engine)
+    try:
+        _fit(dispatch, allocation)
+    except Exception as error:  # Tune raises nothing more particular
+        if dispatch.controller:  # on a Ray that outlives us, its workers would keep their CPUs
+            dispatch.controller._actor_manager.cleanup()
+        cause = error.__context__ or error  # Tune's clean-up often fails in its turn
+        raise DacmvaError(f"Ray Tune failed: {cause!r}. {RESUME}") from error
 
 
 def _fit(dispatch: "_Dispatch", allocation: Allocation) -> None:
@@ -77,19 +65,11 @@ class _Dispatch:
     def __init__(self, engine: "Engine") -> None:
         self.engine = engine
         self.running: dict[str, tuple[JobSource, Job]] = {}
-        self.progressed = False
         self.controller: Any = None
 
     def __reduce__(self) -> Any:
         # Tune pickles its parts for a restore that is never asked for.
         return object, ()
-
-    def abandon(self) -> None:
-        """Free whatever workers the experiment has left, and hand back their jobs."""
-        if self.controller:
-            self.controller._actor_manager.cleanup()
-        for source, job in self.running.values():
-            source.take_back(job)
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
@@ -115,7 +95,6 @@ class _Searcher(Searcher):
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         if ended := self.dispatch.running.pop(trial_id, None):
-            self.dispatch.progressed = True
             self.dispatch.engine.release(*ended)
 
     def get_state(self) -> dict[str, Any]:
