@@ -66,11 +66,8 @@ def _readable(model: Model, cohort: Cohort, log: ReadLog) -> Iterator[tuple[str,
     """The modalities that the model can read. One may fail, as long as the other serves."""
     refusals, given = [], [name for name in model.scalers if len(getattr(cohort, name).patients)]
     for name in given:
-        matrix, scaler, source = (
-            getattr(cohort, name),
-            model.scalers[name],
-            f"modality {name.upper()}",
-        )
+        matrix, scaler = getattr(cohort, name), model.scalers[name]
+        source = f"modality {name.upper()}"
         places = match(matrix.features, scaler.features)
         features = scaler.features[places[places >= 0]]
         try:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -13,6 +13,7 @@ from dacmva.budgets import BUDGETS
 from dacmva.errors import InputError, check_choice
 from dacmva.options import listed, listed_numbers
 
+PRIVATE = ("data", "out", "space", "address", "storage", "tracking_uri", "quiet")
 LAST = Parameter(group="Running")  # in --help, below the options that a newcomer needs
 
 
@@ -162,6 +163,10 @@ class Settings(RunSettings):
         if self.time_budget is not None and not self.seconds:
             raise refusal("time_budget", self.time_budget, "a time with its unit: 30s, 90m or 2h")
         methods.resolve(listed(self.method))
+
+    def shareable(self) -> dict[str, Any]:
+        """Without paths and addresses, which may hold names or passwords."""
+        return {name: value for name, value in vars(self).items() if name not in PRIVATE}
 
     @property
     def mps(self) -> list[float | None]:

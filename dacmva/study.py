@@ -1,6 +1,6 @@
 """The stages in order, and the Python API to them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from dacmva.data.simulation import simulate
 from dacmva.data.split import Split, folds, holdout
 from dacmva.errors import InputError, check_choice
 from dacmva.evaluation.brier import supported_horizon
+from dacmva.journal import SearchRecord
 from dacmva.methods import Method
 from dacmva.options import listed
 from dacmva.pipeline import imputers, selection
@@ -24,6 +25,7 @@ from dacmva.pipeline.session import Session
 from dacmva.pipeline.workload import estimate, workload
 from dacmva.report import summary
 from dacmva.report.publish import publish
+from dacmva.report.wording import describe_split
 from dacmva.search.search import Search
 from dacmva.search.space import CONFIG_TYPES
 from dacmva.settings import Settings
@@ -70,7 +72,7 @@ class Study:
             found = session.together(tune_split, splits, session.width)
         searches = list({search.key: search for some in found for search in some}.values())
         session.progress.say(summary.of_searches(self, stage, searches))
-        return summary.trial_table([search.record for search in searches])
+        return _trial_table(search.record for search in searches)
 
     def evaluate(self) -> Results:
         """Promote the best configurations of the searches that are there, then score on test."""
@@ -116,18 +118,19 @@ class Study:
                 )
 
             assessed = session.together(run_split, splits, session.width)
+            mps = ",".join(map(mp_label, settings.mps))
             about = {
                 "cohort": self.name,
                 "description": self.cohort.describe(),
                 **facts,
                 "horizon": horizon,
-                "split": summary.describe_split(cohort, settings, splits[0]),
+                "split": describe_split(cohort, settings, splits[0]),
                 "scaling": settings.scaling_used,
                 "most_features": settings.most_features,
                 "searches": session.completed_searches(),
                 "versions": session.versions,
                 "promoted": {mp_label(mp): promoted[mp] for mp in settings.mps if mp in promoted},
-                "settings": summary.shareable(settings) | {"method": ",".join(names)},
+                "settings": settings.shareable() | {"mp": mps, "method": ",".join(names)},
             }
             results = collect([one for some in assessed for one in some], settings.folds, about)
             results.models = {mp_label(mp): self.model_folder(mp) for mp in promoted}
@@ -167,3 +170,14 @@ class Study:
             session.progress.say(summary.opening(self, problems[: len(settings.mps)]))
             session.progress.say(estimate(session, works, last_stage == "evaluation"))
             yield session, splits
+
+
+def _trial_table(records: Iterable[SearchRecord]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"search": record.title, "trial": trial.number, "state": trial.state, "seed": trial.seed}
+        | {"epochs": trial.epoch, "seconds": trial.seconds, "loss": trial.loss}
+        | trial.config
+        | {"kept_epoch" if name == "epoch" else name: v for name, v in trial.metrics.items()}
+        for record in records
+        for trial in record.trials
+    )

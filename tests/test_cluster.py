@@ -80,7 +80,7 @@ def test_a_submitted_job_finishes_and_uploads_no_data(cluster, cohort, tmp_path)
     assert {file.parent.name for file in uploaded} == {"runners", "search_spaces"}
 
 
-def test_eight_trials_share_four_cards_on_both_nodes_with_weights_in_s3(cluster, tmp_path):
+def test_a_jobs_eight_trials_share_four_cards_on_both_nodes_with_weights_in_s3(cluster, tmp_path):
     port, quiet = free_port(), subprocess.DEVNULL
     with started(
         [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port], stderr=quiet
@@ -88,16 +88,17 @@ def test_eight_trials_share_four_cards_on_both_nodes_with_weights_in_s3(cluster,
         wait_for(lambda: answers(f"http://127.0.0.1:{port}/"))
         storage = f"s3://bucket/x?scheme=http&endpoint_override=127.0.0.1:{port}&region=us-east-1"
         settings = {"address": cluster.address, "gpus_per_trial": 0.5, "storage": storage}
-        words = scripted(
-            tmp_path, settings, {"meet": 8, "folder": str(tmp_path / "meeting")}, trials=8
-        )
+        meeting = {"meet": 8, "folder": str(tmp_path / "meeting")}
+        words = scripted(tmp_path, settings, meeting, trials=8)
         with started(words, env=cluster.env) as no_bucket:
             assert "The check of s3://bucket" in no_bucket.communicate()[1]
         assert not trials_of(tmp_path)
         urllib.request.urlopen(
             urllib.request.Request(f"http://127.0.0.1:{port}/bucket", method="PUT")
         )
-        finish(words, env=cluster.env)
+        del settings["address"]  # a submitted job finds its cluster by itself
+        words = scripted(tmp_path, settings, meeting, trials=8)
+        finish(["ray", "job", "submit", "--address", cluster.jobs, "--", *words], env=cluster.env)
         listing = urllib.request.urlopen(f"http://127.0.0.1:{port}/bucket").read().decode()
     assert listing.count(".safetensors") == 1
     places = Counter((trial.metrics["node"], trial.metrics["gpu"]) for trial in trials_of(tmp_path))

@@ -1,5 +1,7 @@
 """The layer widths of each kind of network."""
 
+from itertools import pairwise
+
 MULTISURV_BLOCKS = ((2048, 1024, 512), (2048, 1024, 512, 512))
 DISCRIMINATOR_WIDTHS = (128, 64, 32, 1)
 
@@ -19,3 +21,7 @@ def survival_hidden(network: str, layers: int, width: int) -> tuple[list[int], l
         normed += range(len(widths), len(widths) + len(block) - 1)
         widths += block
     return widths, normed
+
+
+def weight_count(widths: list[int]) -> int:
+    return sum(inputs * outputs for inputs, outputs in pairwise(widths))

@@ -61,10 +61,8 @@ def fit_classical(session: Session, problem: Problem, method: Method, _: Imputer
             **part.scorer_inputs(has),
         }
 
-    trainer, key = (
-        f"dacmva.training.baselines:{TRAINERS[method.model]}",
-        digest(part.key, has, x, test),
-    )
+    trainer = f"dacmva.training.baselines:{TRAINERS[method.model]}"
+    key = digest(part.key, has, x, test)
     task = Task("fit", trainer, key, data, problem.tags | {"method": method.name})
     fit = session.train(TrialSet, task, 1, [({}, derive_seed(session.settings.seed, "baseline"))])
     trial = fit.winners()[0]

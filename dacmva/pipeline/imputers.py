@@ -11,7 +11,7 @@ from dacmva.errors import InputError
 from dacmva.evaluation.imputation import feature_fit, patient_errors
 from dacmva.imports import late_import
 from dacmva.journal import Trial
-from dacmva.models.network import Layer, Network
+from dacmva.models.network import Network
 from dacmva.pipeline.problem import Partition, Problem
 from dacmva.pipeline.session import Session
 from dacmva.search.search import Search
@@ -115,10 +115,8 @@ def search_tdimpute(session: Session, problem: Problem) -> Search:
             for name, modality in (("a", problem.a), ("b", problem.b))
         }
 
-    trainer, tags = (
-        "dacmva.training.tdimpute:TdImputeTrainer",
-        problem.tags | {"method": "tdimpute"},
-    )
+    trainer = "dacmva.training.tdimpute:TdImputeTrainer"
+    tags = problem.tags | {"method": "tdimpute"}
     rows = int((problem.paired & part.train).sum())
     return session.search(Task("tdimpute", trainer, _key(problem), data, tags, rows))
 
@@ -148,10 +146,8 @@ def _mean(session: Session, problem: Problem) -> Imputer:
 
 def _ridge(session: Session, problem: Problem) -> Imputer:
     rows = problem.paired & problem.partition.train
-    layers: tuple[Layer, ...] = ridge_by_leave_one_out(
-        problem.a.values[rows], problem.b.values[rows]
-    )
-    return Imputer(digest("ridge", _key(problem)), Network(layers))
+    network = ridge_by_leave_one_out(problem.a.values[rows], problem.b.values[rows])
+    return Imputer(digest("ridge", _key(problem)), network)
 
 
 def _knn(session: Session, problem: Problem) -> Imputer:

@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
 from dacmva.arrays import Arrays, digest, unnest
 from dacmva.methods import Method
-from dacmva.models.architectures import survival_hidden
+from dacmva.models.architectures import survival_hidden, weight_count
 from dacmva.models.model import Member, Model, Route
 from dacmva.models.network import Network
 from dacmva.pipeline.fitted import Fitted, predictor
@@ -61,10 +60,8 @@ def survival_task(problem: Problem, method: Method, imputer: Imputer | None) -> 
         return {name: parameter for name, parameter in space.items() if name not in unused}
 
     key = digest(part.key, inputs.key, method.use, imputer and imputer.key)
-    trainer, tags = (
-        "dacmva.training.survival:SurvivalTrainer",
-        problem.tags | {"method": method.name},
-    )
+    trainer = "dacmva.training.survival:SurvivalTrainer"
+    tags = problem.tags | {"method": method.name}
     rows = int(((inputs.has | (method.use == "add")) & part.train).sum())
     return Task("survival", trainer, key, data, tags, rows, RUNGS, exports=False, narrow=narrow)
 
@@ -133,4 +130,4 @@ def _shrunk(size: Parameter, factor: float) -> Parameter:
 
 def _weights(features: int, config: SurvivalConfig) -> int:
     hidden, _ = survival_hidden(config.network, config.layers, config.width)
-    return sum(inputs * outputs for inputs, outputs in pairwise([features, *hidden]))
+    return weight_count([features, *hidden])

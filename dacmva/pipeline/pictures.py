@@ -41,9 +41,8 @@ def latent_points(problem: Problem, fits: list[Fitted]) -> pd.DataFrame:
     patients = patients[:: -(-len(patients) // MOST_POINTS)]
     inputs = (getattr(problem, m).scaler.transform(getattr(cohort, m), patients) for m in "ab")
     points = np.vstack([encoder(x) for encoder, x in zip(encoders, inputs, strict=True)])
-    points = np.pad(
-        points - points.mean(axis=0), ((0, 0), (0, 1))
-    )  # a latent size of 1 has no second axis
+    # A column of zeros, since a latent size of 1 has no second axis.
+    points = np.pad(points - points.mean(axis=0), ((0, 0), (0, 1)))
     x, y = np.linalg.svd(points, full_matrices=False)[2][:2] @ points.T
     groups = (
         cohort.clinical["group"][patients] if "group" in cohort.clinical else [""] * len(patients)

@@ -5,13 +5,12 @@ import os
 import timeit
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from dacmva.methods import Method
-from dacmva.models.architectures import halving, survival_hidden
+from dacmva.models.architectures import halving, survival_hidden, weight_count
 from dacmva.pipeline.problem import Problem
 from dacmva.pipeline.session import Session
 from dacmva.search.space import CONFIG_TYPES, Parameter
@@ -49,10 +48,8 @@ def workload(problems: list[Problem], methods: list[Method], last_stage: str) ->
                 works.add(Work("tdimpute", where, with_b, a, b))
             if method.model == "network":
                 rows = with_a if method.use == "add" or method.unmasked else with_b
-                inputs, more = (
-                    a if method.reads == "a" else b,
-                    method.use in ("oversample", "resample"),
-                )
+                inputs = a if method.reads == "a" else b
+                more = method.use in ("oversample", "resample")
                 works.add(Work("survival", (*where, method.name), rows, inputs, 0, more))
             elif method.model != "kaplan-meier" and method.reads != "everything":
                 rows, inputs = (with_a, a) if method.use == "teach" else (with_b, b)
@@ -106,8 +103,7 @@ def _epoch_seconds(work: Work, config: Any) -> float:
         )
         widths = [*next(ends), config.latent, *reversed(next(ends))]
         rows *= 1.5 if work.stage == "vae-b" else 1
-    weights = sum(inputs * outputs for inputs, outputs in pairwise(widths))
-    step = STEP_SECONDS + weights * (WEIGHT_SECONDS + 6 * rows / _rate())
+    step = STEP_SECONDS + weight_count(widths) * (WEIGHT_SECONDS + 6 * rows / _rate())
     return float(math.ceil(work.rows / config.batch_size) * step)
 
 

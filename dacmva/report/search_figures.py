@@ -9,19 +9,14 @@ from dacmva.journal import SearchRecord, Trial
 from dacmva.report.progress import HEADLINES
 from dacmva.report.style import COLOURS, GREY
 from dacmva.search.importance import importances
-from dacmva.search.space import Parameter
+from dacmva.search.space import Parameter, free_parameters
 from dacmva.search.task import Plan
 
 LOOKS = {"pruned": ("#b0b0b0", "x"), "finished": (COLOURS[0], "o")}
 
 
 def search_figure(record: SearchRecord) -> Figure:
-    space = Plan.from_json(record.plan).space
-    free = {
-        name: parameter
-        for name, parameter in space.items()
-        if parameter.choices != [parameter.start]
-    }
+    free = free_parameters(Plan.from_json(record.plan).space)
     figure = Figure((9, 4.6), layout="constrained")
     axes = figure.subplot_mosaic(
         [["history", "importance"], ["trials", "trials"]], width_ratios=[3, 2]
@@ -30,7 +25,7 @@ def search_figure(record: SearchRecord) -> Figure:
     shares = importances(record, free)
     axes["importance"].barh(list(shares)[::-1], list(shares.values())[::-1], color=COLOURS[0])
     axes["importance"].set(title="Importance" if shares else "Too few trials for importance")
-    axes["importance"].set_axis_on() if shares else axes["importance"].set_axis_off()
+    axes["importance"].axis(bool(shares))
     _parallel(axes["trials"], record.usable(), free)
     return figure
 

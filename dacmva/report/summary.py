@@ -1,16 +1,11 @@
 """What a command says when it starts and when it ends."""
 
 import shlex
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-import pandas as pd
-
-from dacmva.data.cohort import Cohort
-from dacmva.data.split import Split
-from dacmva.journal import SearchRecord
 from dacmva.options import listed
-from dacmva.pipeline.problem import Problem, mp_label
+from dacmva.pipeline.problem import Problem
 from dacmva.pipeline.results import Results
 from dacmva.report.markdown import interval
 from dacmva.report.progress import headline
@@ -29,7 +24,6 @@ NOTHING_TO_SEARCH = (
 )
 FEW_DEATHS = 20
 STAGE_OPTIONS = ("trials", "epochs", "space", "scheduler", "sampler", "time_budget", "quiet")
-PRIVATE_OPTIONS = ("data", "out", "space", "address", "storage", "tracking_uri", "quiet")
 NEXT_COMMAND = {"vae-a": "tune vae-b", "vae-b": "tune survival", "survival": "evaluate"}
 
 
@@ -97,35 +91,6 @@ def of_results(study: "Study", results: Results) -> str:
     elif study.settings.folds:
         lines.append("Next:    folds save no model; for one, run with --test-fraction 0 instead.")
     return "\n".join(lines)
-
-
-def describe_split(cohort: Cohort, settings: Settings, split: Split) -> str:
-    if settings.folds:
-        return (
-            f"{settings.repeats} x {settings.folds} stratified folds, with all tuning inside each"
-        )
-    rule = (
-        "stratified random draw" if cohort.labels("split") is None else "the cohort's split column"
-    )
-    sizes = (f"{role.sum():,}" for role in (split.train, split.validation, split.test))
-    return "{} into {} for training, {} for validation and {} for testing".format(rule, *sizes)
-
-
-def trial_table(records: Iterable[SearchRecord]) -> pd.DataFrame:
-    return pd.DataFrame(
-        {"search": record.title, "trial": trial.number, "state": trial.state, "seed": trial.seed}
-        | {"epochs": trial.epoch, "seconds": trial.seconds, "loss": trial.loss}
-        | trial.config
-        | {"kept_epoch" if name == "epoch" else name: v for name, v in trial.metrics.items()}
-        for record in records
-        for trial in record.trials
-    )
-
-
-def shareable(settings: Settings) -> dict[str, Any]:
-    """The settings without paths and addresses, which may hold names or passwords."""
-    shown = {name: value for name, value in vars(settings).items() if name not in PRIVATE_OPTIONS}
-    return shown | {"mp": ",".join(map(mp_label, settings.mps))}
 
 
 def _scores(results: Results, mp: str) -> Iterator[str]:

@@ -1,11 +1,14 @@
 """The report's sentences: its answer, and its methods paragraph."""
 
+from dacmva.data.cohort import Cohort
+from dacmva.data.split import Split
 from dacmva.journal import SearchRecord
 from dacmva.methods import METHODS
 from dacmva.pipeline.results import Results
 from dacmva.report.markdown import p_value
 from dacmva.report.tables import how_uncertain
 from dacmva.search.space import CONFIG_TYPES
+from dacmva.settings import Settings
 
 NAMES = {"tpe": "TPE", "random": "random sampling", "asha": "ASHA", "none": "no pruning"}
 
@@ -52,6 +55,18 @@ def answer(results: Results, mp: str) -> tuple[str, str]:
     return f"The patients without {scarce} {verb}: C_td {gain:+.3f}.", evidence
 
 
+def describe_split(cohort: Cohort, settings: Settings, split: Split) -> str:
+    if settings.folds:
+        return (
+            f"{settings.repeats} x {settings.folds} stratified folds, with all tuning inside each"
+        )
+    rule = (
+        "stratified random draw" if cohort.labels("split") is None else "the cohort's split column"
+    )
+    sizes = (f"{role.sum():,}" for role in (split.train, split.validation, split.test))
+    return "{} into {} for training, {} for validation and {} for testing".format(rule, *sizes)
+
+
 def methods_paragraph(results: Results, searches: list[SearchRecord]) -> str:
     about, settings = results.about, results.about["settings"]
     scarce, most = settings["scarce"].upper(), about["most_features"]
@@ -66,6 +81,14 @@ def methods_paragraph(results: Results, searches: list[SearchRecord]) -> str:
         f"{scarce} was hidden by {settings['missing_by']} until "
         f"{settings['mp'].replace(',', ', ')}% of the training and validation patients lacked it."
     )
+    searching = (
+        f"At the {settings['budget']} budget the searches were: {'; '.join(plans)}. The best "
+        "survival configurations were retrained on fresh seeds and chosen on validation."
+    )
+    scoring = (
+        f"C_td is Antolini's, on interpolated curves, and the horizon is {about['horizon']:g} "
+        f"years. {how_uncertain(results)}"
+    )
     methods = (f"{n} ({METHODS[n].description})" for n in results.choices["method"].unique())
     versions = ", ".join(f"{name} {version}" for name, version in about["versions"].items())
     sentences = [
@@ -75,12 +98,8 @@ def methods_paragraph(results: Results, searches: list[SearchRecord]) -> str:
         f"one were chosen by variance, filled with medians, and {scaling}, all on training "
         "patients.",
         f"The methods were {'; '.join(methods)}.",
-        f"At the {settings['budget']} budget the searches were: {'; '.join(plans)}. The best "
-        "survival "
-        "configurations were retrained on fresh seeds and chosen on validation." * bool(plans),
-        f"C_td is Antolini's, on interpolated curves, and the horizon is {about['horizon']:g} "
-        "years. "
-        f"{how_uncertain(results)}" * (not results.metrics.empty),
+        searching * bool(plans),
+        scoring * (not results.metrics.empty),
         f"Software: {versions}. Data fingerprint: {about['fingerprint']}.",
     ]
     return " ".join(filter(None, sentences))

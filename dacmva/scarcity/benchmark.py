@@ -102,10 +102,8 @@ def _repeat(
     table: str,
     repeat: int,
 ) -> list[dict[str, Any]]:
-    budget, tags = (
-        BUDGETS[settings.budget],
-        {"table": table, "fold": f"{table} repeat {repeat + 1}"},
-    )
+    budget = BUDGETS[settings.budget]
+    tags = {"table": table, "fold": f"{table} repeat {repeat + 1}"}
     data: Arrays = {}
     for role, rows in zip(
         ("train", "test"), grid.draw(dataset.labelled, settings.seed, repeat), strict=True

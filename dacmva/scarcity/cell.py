@@ -25,11 +25,8 @@ class CellTrainer(OneShotTrainer):
         scores = np.empty((len(config["labels"]), config["targets"], len(config["predictors"])))
         metrics = {}
         for place in np.ndindex(scores.shape):
-            count, target, predictor = (
-                config["labels"][place[0]],
-                place[1],
-                config["predictors"][place[2]],
-            )
+            count, target = config["labels"][place[0]], place[1]
+            predictor = config["predictors"][place[2]]
             labelled = train[:count], data[f"train.{target}"][:count]
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The number of unique classes")

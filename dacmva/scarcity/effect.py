@@ -53,40 +53,32 @@ def _effect(gain: pd.Series, gap: pd.Series, folds: float) -> dict[str, Any]:
 
 def verdicts(scores: pd.DataFrame, table: pd.DataFrame, grid: Grid) -> list[str]:
     """For each table and target, a sentence on the best embedding at the fewest labels."""
-    count, top, sentences = grid.labels[0], grid.rows[-1], []
+    if table.empty:
+        return []
+    count, sentences = grid.labels[0], []
     raw = scores[(scores["embedding"] == "none") & (scores["labels"] == count)]
     raw = raw.groupby(["table", "target", "predictor"])["score"].mean()
-    fewest = (
-        table[(table["labels"] == count) & (table["target"] != AVERAGE)] if len(table) else None
-    )
-    for (name, target), rows in (
-        () if fewest is None else fewest.groupby(["table", "target"], sort=False)
-    ):
+    fewest = table[(table["labels"] == count) & (table["target"] != AVERAGE)]
+    for (name, target), rows in fewest.groupby(["table", "target"], sort=False):
         best = rows.loc[rows["helped"].idxmax()]
-        verb = (
-            "raise"
-            if best["gain_low"] > 0
-            else "lower"
-            if best["gain_high"] < 0
-            else "do not clearly change"
-        )
-        share = (
-            WITHIN_NOISE
-            if np.isnan(best["effect"])
-            else (
-                f"that is {best['effect']:.0%} ({best['low']:.0%} to {best['high']:.0%}) of what "
-                "labelling adds"
-            )
-        )
-        sentence = (
-            f"{name}, {target}: with {count} labels, {top - count:,} unlabelled rows {verb} the "
-            f"score ({best['few']:.3f} to {best['helped']:.3f}; {best['embedding']}, "
-            f"{best['predictor']}), and {grid.every_label:,} labels give {best['full']:.3f}: "
-            f"{share}."
-        )
+        sentence = f"{name}, {target}: {_verdict(best, grid)}"
         if len(raw):
             plain = raw[name, target].max()
             sentence += f" With no embedding, {count} labels give {plain:.3f}"
-            sentence += ", so no embedding pays." if plain >= best["helped"] else "."
+            sentence += ", so embedding does not pay." if plain >= best["helped"] else "."
         sentences.append(sentence)
     return sentences
+
+
+def _verdict(row: pd.Series, grid: Grid) -> str:
+    verb, share = "do not clearly change", WITHIN_NOISE
+    if row["gain_low"] > 0 or row["gain_high"] < 0:
+        verb = "raise" if row["gain"] > 0 else "lower"
+    if not np.isnan(row["effect"]):
+        interval = f"{row['effect']:.0%} ({row['low']:.0%} to {row['high']:.0%})"
+        share = f"the effect is {interval} of what labelling adds"
+    return (
+        f"with {row['labels']} labels, {grid.rows[-1] - row['labels']:,} unlabelled rows {verb} "
+        f"the score ({row['few']:.3f} to {row['helped']:.3f}; {row['embedding']}, "
+        f"{row['predictor']}), and {grid.every_label:,} labels give {row['full']:.3f}: {share}."
+    )

@@ -1,5 +1,8 @@
 """The three figures of the label-scarcity paper."""
 
+from itertools import product
+from typing import Any
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -57,21 +60,25 @@ def _panel(panel: Axes, rows: pd.DataFrame, embedding: str, grid: Grid) -> None:
 
 
 def _bars(means: pd.DataFrame, grid: Grid) -> Figure:
-    rows = means[means["labels"] == grid.labels[-1]].sort_values("rows", kind="stable")
-    rows = rows.groupby(["table", "target", "predictor"], as_index=False, sort=False).last()
-    figure, axes = panels(1, rows["table"].nunique(), sharey=True)
-    for panel, (table, own) in zip(axes, rows.groupby("table", sort=False), strict=True):
-        targets, predictors = list(own["target"].unique()), list(own["predictor"].unique())
-        for number, name in enumerate(predictors):
-            bars, shift = own[own["predictor"] == name], 0.4 * number - 0.2 * (len(predictors) - 1)
-            places = [targets.index(target) + shift for target in bars["target"]]
-            panel.bar(
-                places, bars["mean"], 0.38, yerr=bars["sem"], color=COLOURS[number], label=name
-            )
+    """A panel for each predictor and table, and a darker bar for more labels."""
+    rows = means[means["labels"].isin(grid.labels)].sort_values("rows", kind="stable")
+    rows = rows.drop_duplicates(["table", "target", "predictor", "labels"], keep="last")
+    figure, axes = panels(rows["predictor"].nunique(), rows["table"].nunique(), sharey=True)
+    targets, count = list(means["target"].unique()), len(grid.labels)
+    cells = product(means["predictor"].unique(), means["table"].unique())
+    for panel, (predictor, table) in zip(axes, cells, strict=True):
+        own = rows[(rows["predictor"] == predictor) & (rows["table"] == table)]
+        for number, (labels, bars) in enumerate(own.groupby("labels")):
+            places = bars["target"].map(targets.index) + 0.8 * ((number + 0.5) / count - 0.5)
+            look: dict[str, Any] = {
+                "color": (COLOURS[0], (number + 1) / count),
+                "label": f"{labels:,} labels",
+            }
+            panel.bar(places, bars["mean"], 0.75 / count, yerr=bars["sem"], **look)
         panel.set_xticks(range(len(targets)), targets)
-        title = f"{table}: {own['embedding'].iloc[0]}, {grid.labels[-1]:,} labels"
-        panel.set(title=title, ylabel=_measure(own["target"].iloc[0]))
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+        title = f"{table}: {own['embedding'].iloc[0]}, {predictor}"
+        panel.set(title=title, ylabel=_measure(targets[0]))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
     return figure
 
 

@@ -13,7 +13,7 @@ from optuna.trial import TrialState
 
 from dacmva.arrays import derive_seed
 from dacmva.journal import BAD_STATES, Trial
-from dacmva.search.space import Parameter, Space
+from dacmva.search.space import Parameter, Space, free_parameters
 
 RANDOM_TRIALS = 6  # before TPE has enough to model
 
@@ -32,7 +32,7 @@ class Sampler:
         if bracket:
             choices = space[bracket].choices or []
             self.turns = sorted(choices, key=lambda choice: choice != self.start[bracket])
-        free = {name: p for name, p in space.items() if p.choices != [p.start]}
+        free = free_parameters(space)
         self.distributions = {name: distribution(parameter) for name, parameter in free.items()}
         self.study = optuna.create_study(direction="minimize")
         self.pending: dict[int, optuna.Trial] = {}

@@ -53,6 +53,10 @@ class Parameter(BaseModel):
 Space = dict[str, Parameter]
 
 
+def free_parameters(space: Space) -> Space:
+    return {name: p for name, p in space.items() if p.choices != [p.start]}
+
+
 def load_spaces(file: str | Path | None, paper: bool) -> dict[str, Space]:
     """Every stage's space: the shipped one, with whatever `file` names in its place."""
     shipped = ["paper"] if paper else list(CONFIG_TYPES)

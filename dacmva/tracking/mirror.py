@@ -130,15 +130,10 @@ class Mirror:
                 run.tags["best_trials"] = ",".join(map(str, event["best"]))
                 run.metrics += final(event["metrics"], "best_")
             case "results":
-                run, tags = (
-                    change(search),
-                    event["tags"] | {"stage": "evaluation", "state": "finished"},
-                )
-                run.name, run.tags = (
-                    f"evaluation {Path(event['folder']).name}",
-                    tags | {"kind": "search"},
-                )
-                run.params = event["params"]
+                run = change(search)
+                tags = event["tags"] | {"stage": "evaluation", "state": "finished"}
+                run.name = f"evaluation {Path(event['folder']).name}"
+                run.tags, run.params = tags | {"kind": "search"}, event["params"]
                 run.files = [self.study / event["folder"] / name for name in RESULT_FILES]
                 for number, result in enumerate(event["runs"]):
                     child = change(f"{search}/{number}")

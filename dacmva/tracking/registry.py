@@ -37,9 +37,8 @@ def register(client: MlflowClient, name: str, run_id: str, folder: Path, trial: 
         source = f"{client.get_run(run_id).info.artifact_uri}/model"
         tags = {key: str(model.about[key]) for key in ("method", "mp", "trial")}
         versions = [client.create_model_version(name, source, run_id, tags)]
-    for alias in ["champion"] + [
-        f"mp{mp.replace('.', '_')}" for mp in [model.about["mp"]] if mp != "none"
-    ]:
+    mp = model.about["mp"].replace(".", "_")
+    for alias in ["champion"] if mp == "none" else ["champion", f"mp{mp}"]:
         client.set_registered_model_alias(name, alias, versions[0].version)
 
 

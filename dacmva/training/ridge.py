@@ -4,15 +4,15 @@ import numpy as np
 
 from dacmva.arrays import Array
 from dacmva.imports import late_import
-from dacmva.models.network import Layer
+from dacmva.models.network import Layer, Network
 
 PENALTIES = np.geomspace(1e-3, 1e3, 19)  # times the mean squared length of a row
 
 
-def ridge_by_leave_one_out(x: Array, y: Array) -> tuple[Layer, ...]:
+def ridge_by_leave_one_out(x: Array, y: Array) -> Network:
     """The map from `x` to `y` (rows x outputs), as one dense layer."""
     x = x.astype(np.float64)
     penalties = PENALTIES * max(x.var(axis=0).sum(), 1e-12)
     fit = late_import("sklearn.linear_model").RidgeCV(penalties).fit(x, y)
     weight = fit.coef_.reshape(y.shape[1], -1).T
-    return (Layer(weight.astype(np.float32), np.float32(fit.intercept_).reshape(-1)),)
+    return Network((Layer(weight.astype(np.float32), np.float32(fit.intercept_).reshape(-1)),))
