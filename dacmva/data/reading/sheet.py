@@ -106,9 +106,14 @@ def _delimiter(lines: list[str]) -> str:
 
 
 def _excel_rows(file: Path, name: str | None) -> Iterator[Row]:
-    with pd.ExcelFile(file, engine="calamine") as book:
-        names = [name] if name else book.sheet_names
-        sheets = {n: book.parse(n, header=None, dtype=object, na_filter=False) for n in names}
+    sheets = pd.read_excel(
+        file,
+        [name] if name else None,
+        header=None,
+        dtype=object,
+        na_filter=False,
+        engine="calamine",
+    )
     tables = {name: sheet for name, sheet in sheets.items() if min(sheet.shape) > 1}
     if len(tables) > 1:
         raise InputError(
