@@ -18,7 +18,7 @@ from dacmva.evaluation.validation import ValidationScorer
 from dacmva.training.contract import Standing
 from dacmva.training.one_shot import OneShotTrainer
 
-PENALTIES = np.geomspace(100, 0.01, 9)
+PENALTIES, FIRST_PENALTIES = np.geomspace(100, 0.01, 9), 6
 FOLDS, TREES, LEAF_PATIENTS, FOREST_TIMES = 5, 100, 15, 60
 
 # Survival of the query rows at the given times, from training inputs, times and events.
@@ -54,19 +54,25 @@ def ridge_cox(x: Array, time: Array, event: Array, query: Array, times: Array, s
     axes = axes[strengths >= 1e-6 * strengths[0]]
     x, query = (x - centre) @ axes.T, (query - centre) @ axes.T
     scored = brier_times(supported_horizon(time))
-    (dead, alive), errors = brier_weights(time, event, scored), np.zeros(len(PENALTIES))
-    for train, held in KFold(min(FOLDS, len(x)), shuffle=True, random_state=seed).split(x):
-        path = _cox_path(x[train], time[train], event[train], x[held], scored)
-        errors[: len(path)] += [brier_errors(s, dead[held], alive[held]).sum() for s in path]
-        errors[len(path) :] = np.inf  # the solver gave up before these
-    path = _cox_path(x, time, event, query, times)
-    return path[int(errors[: len(path)].argmin())]
+    dead, alive = brier_weights(time, event, scored)
+    # On wide data the weak penalties take minutes, so they are tried only while the error falls.
+    for count in range(min(FIRST_PENALTIES, len(PENALTIES)), len(PENALTIES) + 1):
+        errors = np.zeros(count)
+        for train, held in KFold(min(FOLDS, len(x)), shuffle=True, random_state=seed).split(x):
+            path = _cox_path(x[train], time[train], event[train], x[held], scored, count)
+            errors[: len(path)] += [brier_errors(s, dead[held], alive[held]).sum() for s in path]
+            errors[len(path) :] = np.inf  # the solver gave up before these
+        if (best := int(errors.argmin()) + 1) < count:
+            break
+    return _cox_path(x, time, event, query, times, best)[-1]
 
 
-def _cox_path(x: Array, time: Array, event: Array, query: Array, times: Array) -> list[Array]:
-    """Curves for each of `PENALTIES` that can be fitted, the strongest first."""
+def _cox_path(
+    x: Array, time: Array, event: Array, query: Array, times: Array, most: int
+) -> list[Array]:
+    """Curves for each of the `most` strongest penalties that can be fitted, the strongest first."""
     coefficients = np.zeros((x.shape[1], 1))
-    for count in range(len(PENALTIES), 0, -1) if event.any() else ():
+    for count in range(most, 0, -1) if event.any() else ():
         # Coxnet is scikit-survival's fast solver. It wants some lasso, so it gets a trace.
         model = CoxnetSurvivalAnalysis(l1_ratio=1e-8, alphas=PENALTIES[:count], tol=1e-6)
         # When few deaths can be separated exactly, the weakest penalties overflow.
