@@ -88,6 +88,17 @@ def test_seeds_trained_together_match_seeds_trained_alone(stage):
 
 
 @every_stage
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="PyTorch lacks oneDNN")
+def test_both_matrix_kernels_train_alike(stage, monkeypatch):
+    monkeypatch.setattr("dacmva.models.linear.ONEDNN_FROM", 0)
+    exports = []
+    for onednn in (True, False):
+        monkeypatch.setattr("dacmva.models.linear.ONEDNN", onednn)
+        exports.append(finish(make(stage)).export(0))
+    assert_same(*exports, 2e-4)
+
+
+@every_stage
 def test_global_random_state_is_neither_read_nor_changed(stage):
     torch.manual_seed(1)
     state, first = torch.get_rng_state(), finish(make(stage)).export(0)

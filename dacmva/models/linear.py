@@ -1,14 +1,14 @@
 """The linear layer, by the fastest kernel for its size."""
 
-import platform
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.backends.cpu import get_cpu_capability
 
-# PyTorch multiplies float32 with MKL, which uses half the vector width on AMD's processors.
-# Its oneDNN uses all of it, and costs more for each call.
-ONEDNN = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+# PyTorch multiplies float32 with MKL, which leaves AVX-512 unused on AMD's processors. Its oneDNN
+# uses it, but costs more for each call, and is the slower of the two without it.
+ONEDNN = torch.backends.mkldnn.is_available() and get_cpu_capability() == "AVX512"
 ONEDNN_FROM = 50_000  # weights
 
 
