@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that help is instant."""
 
+import gc
 import io
 import os
 import shlex
@@ -434,3 +435,5 @@ def main(*leading: str) -> None:
     except KeyboardInterrupt:
         print("Stopped. Run the same command again to resume.", file=sys.stderr)
         sys.exit(130)
+    finally:
+        gc.freeze()  # or Python walks every library once more as it exits

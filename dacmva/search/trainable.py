@@ -2,12 +2,14 @@
 
 import sys
 import time
+from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
 import ray
 from ray import tune
 
+from dacmva.imports import uncollected
 from dacmva.search.job import NO_CUDA, Job, Report
 from dacmva.training.contract import Trainer
 
@@ -58,7 +60,7 @@ class StageTrainable(tune.Trainable):
 
     def _start(self) -> Trainer:
         job = self.job
-        trainer_type = resolve_name(job.trainer)
+        trainer_type = _trainer_type(job.trainer)
         if torch := sys.modules.get("torch"):
             from dacmva.training.process import prepare_process
 
@@ -73,3 +75,9 @@ class StageTrainable(tune.Trainable):
         if job.resuming and job.storage.holds(job.checkpoint):
             trainer.load(job.storage.read(job.checkpoint))
         return trainer
+
+
+@cache
+def _trainer_type(name: str) -> Any:
+    with uncollected():
+        return resolve_name(name)

@@ -1,6 +1,5 @@
 """The process that keeps MLflow level with a study's journal. It is the store's only writer."""
 
-import gc
 import os
 import sys
 import threading
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from dacmva.tracking.mirror import Mirror
+from dacmva.imports import late_import, uncollected
 from dacmva.tracking.tracker import URI_VARIABLE
 
 PAUSE_SECONDS, LONGEST_PAUSE = 2, 60
@@ -28,8 +27,9 @@ def follow(study: Path, uri: str) -> bool:
     while True:
         last = ended.is_set()
         try:
-            mirror = mirror or Mirror(study, uri)
-            gc.freeze()  # or every collection walks MLflow's modules again
+            if not mirror:
+                with uncollected():
+                    mirror = late_import("dacmva.tracking.mirror").Mirror(study, uri)
             mirror.catch_up()
             if last:
                 mirror.close()
