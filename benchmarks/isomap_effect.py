@@ -18,12 +18,14 @@ from dacmva.scarcity.embeddings import isomap, scaled
 from dacmva.scarcity.grid import Grid
 from dacmva.scarcity.predictors import classifier
 
+SIZE = {"dimensions": 50}
+
 
 def readings(x, y, test_x, test_y):
     def embedded(scaling):
         pairs = ((x[:rows], test_x) for rows in (100, 7000))
         pairs = (scaled(*pair, scaling) if scaling else pair for pair in pairs)
-        return [isomap(*pair, {"dimensions": 50}, 0) for pair in pairs]
+        return [isomap(*pair, SIZE, 0) for pair in pairs]
 
     def accuracy(model, pair, labels):
         return model.fit(pair[0][:labels], y[:labels]).score(pair[1], test_y)
@@ -45,6 +47,13 @@ def readings(x, y, test_x, test_y):
     yield "scikit-learn of 2017, unscaled", cells(pixels, None, model=defaults_of_2017)
     raw = accuracy(classifier("linear", 1, 0), scaled(x, test_x, "common"), 7000)
     yield "pixels as the ceiling", ours | {"full": raw}
+    joint = (np.vstack([x[:rows], test_x]) for rows in (100, 7000))
+    joint = (isomap(rows, rows[:1], SIZE, 0)[0] for rows in joint)
+    yield "test rows in the embedding", cells([np.split(rows, [-len(test_x)]) for rows in joint])
+    apart = (isomap(x[100:end], np.vstack([x[:100], test_x]), SIZE, 0)[1] for end in (200, 7000))
+    apart = [np.split(rows, [100]) for rows in apart]
+    apart = [accuracy(classifier("linear", 1, 0), scaled(*pair, "common"), 100) for pair in apart]
+    yield "labelled rows not embedded", ours | {"few": apart[0], "helped": apart[1]}
 
 
 if __name__ == "__main__":
