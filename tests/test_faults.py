@@ -8,6 +8,7 @@ import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import psutil
@@ -135,7 +136,9 @@ def test_a_running_study_is_private_and_locked_and_stops_on_ctrl_c(tmp_path):
     # Without the switches that a test harness may have set: the product must set its own.
     preset = ("RAY_ENABLE", "RAY_USAGE", "MLFLOW_", "DO_NOT_TRACK")
     bare = {name: value for name, value in os.environ.items() if not name.startswith(preset)}
-    with started(words, env=bare, start_new_session=True) as driver:
+    # A shell's background job, as this test may be, inherits a deafness to Ctrl-C.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with started(words, env=bare, start_new_session=True, preexec_fn=listen) as driver:
         wait_for(lambda: any(trial.epoch for trial in trials_of(tmp_path)))
         processes = family(driver)
         assert listening(processes) == {"127.0.0.1"}

@@ -16,7 +16,15 @@ from dacmva.evaluation.concordance import antolini
 from dacmva.evaluation.curves import Curves
 from dacmva.journal import Journal
 from dacmva.methods import METHODS, PAPER_METHODS
+from dacmva.search.cluster import Request, connected
 from tests.support import TINY, mlflow_runs
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_ray():
+    """A study uses a Ray that is already up, which spares each of these a start."""
+    with connected(Request()):
+        yield
 
 
 def records(study):
@@ -241,7 +249,7 @@ def test_pancan10_from_files_to_test_score(real_data, tmp_path):
     cohort = dacmva.prepare(*files, tmp_path / "cohort", split_column="split")
     assert (len(cohort.patients), cohort.event.sum()) == (5317, 1830)
     assert ((cohort.has_a & cohort.has_b).sum(), (~cohort.has_a).sum()) == (4082, 68)
-    options = {"mp": 90, "method": "cm-vae-ov", "budget": "quick", "trials": 2, "quiet": True}
+    options = TINY | {"mp": 90, "method": "cm-vae-ov", "trials": 2, "epochs": 10}
     results = dacmva.Study(tmp_path / "cohort", tmp_path / "study", **options).run()
     assert results.score("cm-vae-ov")["estimate"] > 0.53
     assert results.score("group-only")["estimate"] == pytest.approx(0.654, abs=0.01)
