@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+import ray
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
@@ -147,7 +148,13 @@ class _Stopper(tune.Stopper):
         return False
 
     def stop_all(self) -> bool:
-        return self.dispatch.engine.closing
+        closing = self.dispatch.engine.closing
+        if closing and self.dispatch.running and self.dispatch.controller:
+            # Tune would wait ten seconds for workers in a long step, whose results nobody wants.
+            manager = self.dispatch.controller._actor_manager
+            for worker, _ in manager._live_actors_to_ray_actors_resources.values():
+                ray.kill(worker)
+        return closing
 
 
 @contextmanager
