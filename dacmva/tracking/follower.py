@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from dacmva.imports import late_import, uncollected
+from dacmva.imports import uncollected
 from dacmva.tracking.tracker import URI_VARIABLE
 
 PAUSE_SECONDS, LONGEST_PAUSE = 2, 60
@@ -29,7 +29,9 @@ def follow(study: Path, uri: str) -> bool:
         try:
             if not mirror:
                 with uncollected():
-                    mirror = late_import("dacmva.tracking.mirror").Mirror(study, uri)
+                    from dacmva.tracking.mirror import Mirror
+
+                    mirror = Mirror(study, uri)
             mirror.catch_up()
             if last:
                 mirror.close()
