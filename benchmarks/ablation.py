@@ -13,26 +13,26 @@ import numpy as np
 import pandas as pd
 
 import dacmva
-from dacmva.arrays import unnest
 from dacmva.data.split import folds
 from dacmva.evaluation.bootstrap import resample_counts
 from dacmva.evaluation.curves import Curves
 from dacmva.evaluation.scorecard import Sample, score_survival
 from dacmva.methods import METHODS
+from dacmva.methods.auto.fits import Targets
+from dacmva.methods.auto.learner import Patients, learn
+from dacmva.methods.auto.views import VIEWS, fit_view
 from dacmva.models.network import Network
-from dacmva.pipeline.auto import auto_data
-from dacmva.pipeline.imputers import Imputer
-from dacmva.pipeline.networks import survival_task
-from dacmva.pipeline.problem import Partition, Problem
 from dacmva.search.space import load_spaces
 from dacmva.settings import Settings
-from dacmva.training.auto.fits import Targets
-from dacmva.training.auto.learner import Patients, learn
-from dacmva.training.auto.views import VIEWS, fit_view
 from dacmva.training.baselines import ridge_cox, survival_forest
 from dacmva.training.cross_modal import CrossModalTrainer
 from dacmva.training.survival import SurvivalTrainer
 from dacmva.training.vae import VaeTrainer
+from dacmva.util.arrays import unnest
+from dacmva.workflow.auto import auto_data
+from dacmva.workflow.imputers import Imputer
+from dacmva.workflow.networks import survival_task
+from dacmva.workflow.problem import Partition, Problem
 
 STARTS = {
     stage: {n: p.start for n, p in space.items()}
@@ -122,7 +122,7 @@ def scores(experiment, setting, seed):
     cohort = dacmva.Cohort.load(folder)
     if experiment is safety and float(mp):
         noise = np.random.default_rng(seed).standard_normal(cohort.a.values.shape, np.float32)
-        cohort = replace(cohort, a=replace(cohort.a, values=noise))
+        cohort = cohort.with_modalities(a=replace(cohort.a, values=noise))
     for split in folds(cohort, 5, 1, seed):
         problem, tested = (
             Problem(Partition(cohort, split, Settings(seed=seed)), float(mp)),

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from dacmva.journal import JOURNAL
+from dacmva.search.journal import JOURNAL
 
 TRIALS = 1000
 

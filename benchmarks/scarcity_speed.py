@@ -18,10 +18,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.manifold import Isomap
 from timing import DACMVA, seconds
 
-from dacmva.arrays import derive_seed
 from dacmva.scarcity.datasets import from_tables
 from dacmva.scarcity.embeddings import DENSE_UP_TO, scaled
 from dacmva.scarcity.grid import Grid
+from dacmva.util.arrays import derive_seed
 
 
 def plain(dataset, grid, cell, scaling):

@@ -15,8 +15,8 @@ import torch
 
 from dacmva.evaluation.validation import ValidationScorer
 from dacmva.models.time_grid import TimeGrid
+from dacmva.nn.process import prepare_process
 from dacmva.training.cross_modal import CrossModalTrainer
-from dacmva.training.process import prepare_process
 from dacmva.training.survival import SurvivalTrainer
 from dacmva.training.vae import VaeTrainer
 

@@ -8,14 +8,14 @@ if TYPE_CHECKING:
     from dacmva.data.prepare import prepare
     from dacmva.data.simulation import simulate
     from dacmva.errors import DacmvaError, InputError
-    from dacmva.estimator import AutoSurvival
-    from dacmva.explanation import explain
-    from dacmva.external import validate
     from dacmva.models.model import Model
-    from dacmva.pipeline.results import Results
-    from dacmva.prediction import imputation_quality, impute, predict
     from dacmva.scarcity.benchmark import label_scarcity
+    from dacmva.serving.estimator import AutoSurvival
+    from dacmva.serving.explanation import explain
+    from dacmva.serving.external import validate
+    from dacmva.serving.prediction import imputation_quality, impute, predict
     from dacmva.study import Study
+    from dacmva.workflow.results import Results
 
 __all__ = [
     "AutoSurvival",
@@ -39,12 +39,12 @@ _HOMES = {
     "data.prepare": ["prepare"],
     "data.simulation": ["simulate"],
     "errors": ["DacmvaError", "InputError"],
-    "estimator": ["AutoSurvival"],
-    "explanation": ["explain"],
-    "external": ["validate"],
+    "serving.estimator": ["AutoSurvival"],
+    "serving.explanation": ["explain"],
+    "serving.external": ["validate"],
     "models.model": ["Model"],
-    "prediction": ["imputation_quality", "impute", "predict"],
-    "pipeline.results": ["Results"],
+    "serving.prediction": ["imputation_quality", "impute", "predict"],
+    "workflow.results": ["Results"],
     "scarcity.benchmark": ["label_scarcity"],
     "study": ["Study"],
 }

@@ -11,7 +11,7 @@ from cyclopts import Parameter
 from dacmva import methods
 from dacmva.budgets import BUDGETS
 from dacmva.errors import InputError, check_choice
-from dacmva.options import listed, listed_numbers
+from dacmva.util.options import listed, listed_numbers
 
 PRIVATE = ("data", "out", "space", "address", "storage", "tracking_uri", "quiet")
 LAST = Parameter(group="Running")  # in --help, below the options that a newcomer needs

@@ -13,22 +13,22 @@ from dacmva.data.simulation import simulate
 from dacmva.data.split import Split, folds, holdout
 from dacmva.errors import InputError, check_choice
 from dacmva.evaluation.brier import supported_horizon
-from dacmva.journal import SearchRecord
 from dacmva.methods import Method
-from dacmva.options import listed
-from dacmva.pipeline import imputers, selection
-from dacmva.pipeline.assessment import Assessment, assess
-from dacmva.pipeline.fitting import fit_all, save_models, search_stage
-from dacmva.pipeline.problem import Partition, Problem, mp_label
-from dacmva.pipeline.results import Results, collect
-from dacmva.pipeline.session import Session
-from dacmva.pipeline.workload import estimate, workload
 from dacmva.report import summary
 from dacmva.report.publish import publish
 from dacmva.report.wording import describe_split
+from dacmva.search.journal import SearchRecord
 from dacmva.search.search import Search
 from dacmva.search.space import CONFIG_TYPES
 from dacmva.settings import Settings
+from dacmva.util.options import listed
+from dacmva.workflow import imputers, selection
+from dacmva.workflow.assessment import Assessment, assess
+from dacmva.workflow.fitting import fit_all, save_models, search_stage
+from dacmva.workflow.problem import Partition, Problem, mp_label
+from dacmva.workflow.results import Results, collect
+from dacmva.workflow.session import Session
+from dacmva.workflow.workload import estimate, workload
 
 STAGES = ("vae-a", "vae-b", "survival")
 

@@ -4,11 +4,11 @@ import json
 import sys
 from pathlib import Path
 
-from dacmva.pipeline.session import Session
 from dacmva.search.search import Search
 from dacmva.search.space import Parameter
 from dacmva.search.task import Plan, Task
 from dacmva.settings import Settings
+from dacmva.workflow.session import Session
 
 if __name__ == "__main__":
     settings, config, trials, epochs = map(json.loads, sys.argv[2:])

@@ -16,8 +16,8 @@ import psutil
 
 import dacmva
 from dacmva.evaluation.validation import ValidationScorer
-from dacmva.journal import Journal
 from dacmva.models.time_grid import TimeGrid
+from dacmva.search.journal import Journal
 
 ROOT = Path(__file__).parents[1]
 TINY = {"budget": "quick", "trials": 3, "epochs": 6, "quiet": True}
@@ -35,8 +35,10 @@ def small_cohort(patients=500, seed=0):
     )
     return replace(
         cohort,
-        a=cohort.a.take(cohort.patients[10:]),
-        b=cohort.b.take(cohort.patients[:-10]),
+        modalities={
+            "a": cohort.a.take(cohort.patients[10:]),
+            "b": cohort.b.take(cohort.patients[:-10]),
+        },
         clinical=cohort.clinical.assign(split=split),
         covariates=covariates,
     )

@@ -11,13 +11,13 @@ import dacmva
 from dacmva.data.split import holdout
 from dacmva.evaluation.bootstrap import resample_counts
 from dacmva.evaluation.concordance import antolini
+from dacmva.methods.auto import fits
+from dacmva.methods.auto.trainer import AutoTrainer
+from dacmva.methods.auto.views import VIEWS, fit_view
 from dacmva.models.model import Profiles
-from dacmva.pipeline.auto import auto_data, build_model
-from dacmva.pipeline.problem import Partition, Problem
 from dacmva.settings import Settings
-from dacmva.training.auto import fits
-from dacmva.training.auto.trainer import AutoTrainer
-from dacmva.training.auto.views import VIEWS, fit_view
+from dacmva.workflow.auto import auto_data, build_model
+from dacmva.workflow.problem import Partition, Problem
 
 
 @pytest.fixture(autouse=True)
@@ -103,7 +103,7 @@ def test_an_a_of_pure_noise_does_no_harm():
     for seed in range(3):
         cohort = dacmva.simulate(1200, 40, 40, seed).cohort
         noise = np.random.default_rng(seed).standard_normal(cohort.a.values.shape, np.float32)
-        cohort = replace(cohort, a=replace(cohort.a, values=noise))
+        cohort = cohort.with_modalities(a=replace(cohort.a, values=noise))
         auto, alone = (trained(cohort, 75, teacher, seed) for teacher in (True, False))
         gaps.append([auto("b") - alone("b"), auto("a", "b") - alone("b")])
     assert np.mean(gaps, axis=0).min() > -0.01

@@ -51,8 +51,8 @@ def test_the_report_opens_offline_and_leads_with_the_answer(grid, page, tmp_path
 def test_users_text_stays_text_in_the_report_and_tables(cohort, page, tmp_path):
     attack = "<script>document.title='run'</script> $x^$"
     groups = cohort.clinical["group"].replace({"group 1": attack, "group 2": "=cmd()"})
-    cohort = replace(
-        cohort, b=replace(cohort.b, features=cohort.b.features.str.replace("b00000", "=cmd()"))
+    cohort = cohort.with_modalities(
+        b=replace(cohort.b, features=cohort.b.features.str.replace("b00000", "=cmd()"))
     )
     replace(cohort, clinical=cohort.clinical.assign(group=groups)).save(tmp_path / "<img src=x>")
     results = dacmva.Study(

@@ -118,7 +118,7 @@ def test_the_time_grid_holds_every_training_death(seed, count):
 
 def test_a_cohort_is_the_same_after_saving(cohort, tmp_path):
     renamed = replace(cohort.a, features=pd.Index(["patient", *cohort.a.features[1:]]))
-    cohort = replace(cohort, a=renamed)
+    cohort = cohort.with_modalities(a=renamed)
     cohort.save(tmp_path / "cohort")
     assert dacmva.Cohort.load(tmp_path / "cohort").fingerprint == cohort.fingerprint
 

@@ -48,7 +48,7 @@ def test_it_predicts_as_a_study_without_a_test_set_does(cohort, tmp_path):
     x, y = x.loc[cohort.patients], Surv.from_arrays(cohort.event, cohort.time)
     fitted = dacmva.AutoSurvival(seed=3).fit(x, y)
 
-    plain = dacmva.Cohort(cohort.a, cohort.b, cohort.clinical[["time", "event"]], cohort.covariates)
+    plain = dacmva.Cohort(cohort.modalities, cohort.clinical[["time", "event"]], cohort.covariates)
     results = dacmva.Study(plain, tmp_path, test_fraction=0, seed=3, quiet=True).run()
     time = fitted.unique_times_[100]
     theirs = dacmva.predict(results.models["none"], *parts.values(), times=[time]).loc[x.index]

@@ -15,14 +15,14 @@ import psutil
 import pytest
 
 import dacmva
-from dacmva.journal import JOURNAL, Journal, read_events
-from dacmva.pipeline.session import Session
-from dacmva.search.cluster import Request, connected
+from dacmva.search.journal import JOURNAL, Journal, read_events
+from dacmva.search.ray.cluster import Request, connected
 from dacmva.search.task import Task
 from dacmva.search.trial_set import TrialSet
 from dacmva.settings import Settings
 from dacmva.tracking.tracker import mlflow_environment
 from dacmva.tracking.ui import ui_command
+from dacmva.workflow.session import Session
 from tests.support import (
     DACMVA,
     alive,

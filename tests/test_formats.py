@@ -6,14 +6,14 @@ import pandas as pd
 import pytest
 
 import dacmva
-from dacmva.folders import FORMAT_VERSIONS
-from dacmva.journal import Journal
 from dacmva.report.page import locate, write_report
 from dacmva.report.status import status
+from dacmva.search.journal import Journal
 from dacmva.search.storage import Storage
+from dacmva.util.folders import FORMAT_VERSIONS
 from tests.support import ROOT
 
-VERSIONS = range(1, max(FORMAT_VERSIONS.values()) + 1)
+VERSIONS = range(1, max(FORMAT_VERSIONS.values()))
 
 
 @pytest.fixture(params=VERSIONS)

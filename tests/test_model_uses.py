@@ -61,9 +61,9 @@ def test_validation_refuses_the_training_cohort_and_another_scale(model, cohort)
         dacmva.validate(model, cohort)
     other = small_cohort(200, seed=1)
     a, b = (replace(matrix, values=matrix.values * 500) for matrix in (other.a, other.b))
-    assert set(dacmva.validate(model, replace(other, a=a))["inputs"]) <= {"b", "all"}
+    assert set(dacmva.validate(model, other.with_modalities(a=a))["inputs"]) <= {"b", "all"}
     with pytest.raises(dacmva.InputError, match="another scale"):
-        dacmva.validate(model, replace(other, a=a, b=b))
+        dacmva.validate(model, other.with_modalities(a=a, b=b))
 
 
 def test_the_promoted_model_loads_and_serves_from_the_registry(grid, cohort, tmp_path, monkeypatch):

@@ -10,13 +10,13 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
 import dacmva
-from dacmva.journal import JOURNAL
 from dacmva.scarcity import datasets
 from dacmva.scarcity.cell import CellTrainer
 from dacmva.scarcity.effect import AVERAGE, WITHIN_NOISE, effects
 from dacmva.scarcity.embeddings import EMBEDDINGS
 from dacmva.scarcity.grid import Grid
 from dacmva.scarcity.predictors import score
+from dacmva.search.journal import JOURNAL
 from tests.support import command, mlflow_runs
 
 CONFIG = {

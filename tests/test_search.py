@@ -8,11 +8,10 @@ from optuna.trial import TrialState
 from threadpoolctl import threadpool_info
 
 import dacmva
-from dacmva.journal import Journal, Trial
-from dacmva.pipeline.session import Session
 from dacmva.search.asha import rung_epochs, survives
-from dacmva.search.cluster import Allocation, Request, allocate
+from dacmva.search.journal import Journal, Trial
 from dacmva.search.promotion import Promotion
+from dacmva.search.ray.cluster import Allocation, Request, allocate
 from dacmva.search.sampler import Sampler
 from dacmva.search.search import Search
 from dacmva.search.space import Parameter, load_spaces
@@ -20,6 +19,7 @@ from dacmva.search.task import Plan, Task
 from dacmva.search.trial_set import TrialSet
 from dacmva.settings import Settings
 from dacmva.training.survival import SurvivalTrainer
+from dacmva.workflow.session import Session
 from tests.support import trainer_data
 
 SCRIPTED = "tests.scripted:ScriptedTrainer"

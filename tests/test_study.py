@@ -14,9 +14,9 @@ from dacmva.data.split import holdout
 from dacmva.evaluation.bootstrap import resample_counts
 from dacmva.evaluation.concordance import antolini
 from dacmva.evaluation.curves import Curves
-from dacmva.journal import Journal
 from dacmva.methods import METHODS, PAPER_METHODS
-from dacmva.search.cluster import Request, connected
+from dacmva.search.journal import Journal
+from dacmva.search.ray.cluster import Request, connected
 from tests.support import TINY, mlflow_runs
 
 
@@ -180,7 +180,9 @@ def test_test_patients_and_hidden_rows_change_nothing_fitted_or_chosen(cohort, t
     clinical.loc[tested, "event"] = ~clinical.loc[tested, "event"]
     covariates.loc[tested, ["age", "stage"]] = [5.0, "IV"]
     a, b = scrambled(cohort.a, tested), scrambled(cohort.b, tested.union(hidden))
-    altered = dacmva.Cohort(a, b, clinical.drop(tested[:7]), covariates.drop(tested[:7]))
+    altered = dacmva.Cohort(
+        {"a": a, "b": b}, clinical.drop(tested[:7]), covariates.drop(tested[:7])
+    )
     studies = [dacmva.Study(c, tmp_path / n, **options) for n, c in (("x", cohort), ("y", altered))]
     first, second = (study.run() for study in studies)
     assert fitted(studies[0]) == fitted(studies[1])
@@ -205,7 +207,7 @@ def test_stages_are_reused_extended_and_never_stale(cohort, tmp_path):
     assert list(results.choices["method"]) == ["cm-vae-ov", "multisurv", "group-only"]
     assert [count for count in counts() if "vae" in count[0]] == [("vae-a", 3), ("vae-b", 5)]
 
-    changed = replace(cohort, b=replace(cohort.b, values=cohort.b.values**3))
+    changed = cohort.with_modalities(b=replace(cohort.b, values=cohort.b.values**3))
     assert study(changed).tune("vae-b")["loss"].min() != more["loss"].min()
     assert Counter(stage for stage, _ in counts())["vae-a"] == 1
 

@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 import torch
 
-from dacmva.arrays import unnest
 from dacmva.models.architectures import halving, survival_hidden
-from dacmva.models.losses import cyclic_ramp, hazard_loss, kl_divergence
-from dacmva.models.mlp import BatchNorm
 from dacmva.models.network import Network
-from dacmva.models.randomness import Streams
 from dacmva.models.time_grid import TimeGrid
+from dacmva.nn.losses import cyclic_ramp, hazard_loss, kl_divergence
+from dacmva.nn.mlp import BatchNorm
+from dacmva.nn.optimiser import Adam
+from dacmva.nn.randomness import Streams
 from dacmva.training.adversarial import AdversarialTrainer
 from dacmva.training.cross_modal import CrossModalTrainer
-from dacmva.training.optimiser import Adam
 from dacmva.training.survival import SurvivalTrainer
 from dacmva.training.tdimpute import TdImputeTrainer
 from dacmva.training.vae import VaeTrainer
+from dacmva.util.arrays import unnest
 from tests.support import trainer_data
 
 AUTOENCODER = {"latent": 4, "learning_rate": 3e-3, "batch_size": 8}
@@ -90,10 +90,10 @@ def test_seeds_trained_together_match_seeds_trained_alone(stage):
 @every_stage
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="PyTorch lacks oneDNN")
 def test_both_matrix_kernels_train_alike(stage, monkeypatch):
-    monkeypatch.setattr("dacmva.models.linear.ONEDNN_FROM", 0)
+    monkeypatch.setattr("dacmva.nn.linear.ONEDNN_FROM", 0)
     exports = []
     for onednn in (True, False):
-        monkeypatch.setattr("dacmva.models.linear.ONEDNN", onednn)
+        monkeypatch.setattr("dacmva.nn.linear.ONEDNN", onednn)
         exports.append(finish(make(stage)).export(0))
     assert_same(*exports, 2e-4)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dacmva.arrays import Array
 from dacmva.errors import InputError, examples
+from dacmva.util.arrays import Array
 
 RAREST_LEVEL = 5  # patients; a rarer level could not be estimated, and might identify someone
 

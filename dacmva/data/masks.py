@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dacmva.arrays import Array, derive_seed
 from dacmva.data.cohort import Cohort
 from dacmva.data.split import Split
 from dacmva.errors import InputError
+from dacmva.util.arrays import Array, derive_seed
 
 
 def hide_b(cohort: Cohort, split: Split, mp: float | None, by: str, seed: int) -> Array:

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dacmva.arrays import Array
+from dacmva.util.arrays import Array
 
 COLUMNS_PER_PASS = 2048  # bounds the memory that a wide file needs beside the matrix itself
 
@@ -24,6 +25,14 @@ class Matrix:
     features: pd.Index
     values: Array
     log_counts: bool = False
+
+    @classmethod
+    def empty(cls) -> "Matrix":
+        return cls(pd.Index([], dtype=str), pd.Index([], dtype=str), np.empty((0, 0), np.float32))
+
+    def about(self) -> dict[str, Any]:
+        """What a cohort's manifest keeps beside the file, and hands back to `load`."""
+        return {"log_counts": self.log_counts}
 
     def take(self, patients: pd.Index) -> "Matrix":
         """The rows of those of `patients` who are here, in their order."""
@@ -45,7 +54,7 @@ class Matrix:
         pq.write_table(table, path, use_dictionary=False, write_statistics=False)
 
     @classmethod
-    def load(cls, path: Path, log_counts: bool) -> "Matrix":
+    def load(cls, path: Path, about: dict[str, Any]) -> "Matrix":
         with pq.ParquetFile(path) as file:
             names = file.schema_arrow.names
             # By position, since a feature may be called "patient".
@@ -55,4 +64,4 @@ class Matrix:
                 wanted = list(range(start, min(start + COLUMNS_PER_PASS, len(names))))
                 for place, column in zip(wanted, file.reader.read_all(wanted), strict=True):
                     columns[place - 1] = column.to_numpy()
-        return cls(pd.Index(patients), pd.Index(names[1:]), columns.T, log_counts)
+        return cls(pd.Index(patients), pd.Index(names[1:]), columns.T, about["log_counts"])

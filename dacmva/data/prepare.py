@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from dacmva.data.cohort import Cohort
@@ -22,11 +21,11 @@ from dacmva.data.reading.omics import (
 )
 from dacmva.data.reading.outcomes import PER_YEAR, OutcomeOptions, is_multisurv, read_outcomes
 from dacmva.errors import InputError, check_choice, examples, suggest
-from dacmva.folders import check_writable
-from dacmva.options import listed
+from dacmva.util.folders import check_writable
+from dacmva.util.options import listed
 
 GROUP_COLUMNS = ("project_id", "cancer type abbreviation", "cancer_type", "cancer")
-NOTHING = Matrix(pd.Index([], dtype=str), pd.Index([], dtype=str), np.empty((0, 0), np.float32))
+NOTHING = Matrix.empty()
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
@@ -98,9 +97,8 @@ def prepare(
     extra_table = pd.DataFrame(
         {n: c.reindex(outcomes.index) for n, c in extras.items()}, outcomes.index
     )
-    cohort = Cohort(
-        matrix_a, matrix_b, outcomes, extra_table, False, log.lines(), log.dropped_table()
-    )
+    modalities = {n: m for n, m in {"a": matrix_a, "b": matrix_b}.items() if m is not NOTHING}
+    cohort = Cohort(modalities, outcomes, extra_table, False, log.lines(), log.dropped_table())
     if out is not None:
         cohort.save(out)
     return cohort

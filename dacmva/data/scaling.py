@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dacmva.arrays import Array, Arrays
 from dacmva.data.matrix import Matrix
 from dacmva.errors import InputError
+from dacmva.util.arrays import Array, Arrays
 
 BLOCK = 512  # features handled at once, which bounds the memory for wide matrices
 LEAST_OBSERVED = 0.5  # a feature with more gaps would be mostly its own fill value

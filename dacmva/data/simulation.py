@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dacmva.arrays import Array
 from dacmva.data.cohort import Cohort
 from dacmva.data.matrix import Matrix
+from dacmva.util.arrays import Array
 
 SHARED, PRIVATE, GROUPS = 6, 3, 4
 RISK_WEIGHTS = np.array([0.9, -0.7, 0, 0, 0, 0])
@@ -61,5 +61,5 @@ def simulate(
         },
         ids,
     )
-    cohort = Cohort(a, b, clinical, pd.DataFrame(index=ids), simulated=True)
+    cohort = Cohort({"a": a, "b": b}, clinical, pd.DataFrame(index=ids), simulated=True)
     return Simulation(cohort, log_hazard, drivers_a, drivers_b)

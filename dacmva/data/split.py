@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dacmva.arrays import Array, derive_seed
 from dacmva.data.cohort import Cohort
 from dacmva.errors import InputError
+from dacmva.util.arrays import Array, derive_seed
 
 TEST_FRACTION = VALIDATION_FRACTION = 0.1
 

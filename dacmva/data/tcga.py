@@ -9,7 +9,7 @@ import pooch
 from dacmva.data.cohort import Cohort
 from dacmva.data.prepare import prepare
 from dacmva.errors import DacmvaError
-from dacmva.folders import check_writable
+from dacmva.util.folders import check_writable
 
 CANCERS = ("BLCA", "BRCA", "HNSC", "KIRC", "LGG", "LIHC", "LUAD", "LUSC", "OV", "STAD")
 XENA = "https://tcga-pancan-atlas-hub.s3.us-east-1.amazonaws.com/download"

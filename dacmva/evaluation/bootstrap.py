@@ -6,7 +6,7 @@ themselves, so entry 0 of a metric is its estimate and the rest are its bootstra
 
 import numpy as np
 
-from dacmva.arrays import Array
+from dacmva.util.arrays import Array
 
 RESAMPLES = 1000
 

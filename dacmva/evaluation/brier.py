@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dacmva.arrays import Array
 from dacmva.evaluation.bootstrap import resampled_mean
 from dacmva.evaluation.concordance import check_follow_up
 from dacmva.evaluation.curves import Curves, kaplan_meier
+from dacmva.util.arrays import Array
 
 BRIER_POINTS = 40
 FOLLOWED_SHARE = 0.15

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dacmva.arrays import Array
 from dacmva.evaluation.bootstrap import Undefined, resampled_mean
 from dacmva.evaluation.curves import Curves, kaplan_meier
-from dacmva.imports import late_import
+from dacmva.util.arrays import Array
+from dacmva.util.imports import late_import
 
 CURVE_BINS, D_BINS = 5, 10
 

@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dacmva.arrays import Array
 from dacmva.evaluation.bootstrap import Undefined, ratio
 from dacmva.evaluation.curves import Curves, kaplan_meier
+from dacmva.util.arrays import Array
 
 PAIRS_PER_BLOCK = 4_000_000  # bounds memory, whatever the number of patients
 TIED_RISK = 1e-8  # as in scikit-survival

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dacmva.arrays import Array, passes
+from dacmva.util.arrays import Array, passes
 
 
 @dataclass(frozen=True)

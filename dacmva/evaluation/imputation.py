@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dacmva.arrays import Array
 from dacmva.evaluation.bootstrap import Undefined, ratio, recentred, resampled_mean
+from dacmva.util.arrays import Array
 
 TINY_VARIANCE = 1e-10
 

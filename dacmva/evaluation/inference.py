@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dacmva.arrays import Array
-from dacmva.imports import late_import
+from dacmva.util.arrays import Array
+from dacmva.util.imports import late_import
 
 LEVEL = 0.95
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dacmva.arrays import Array
 from dacmva.evaluation import calibration, concordance, imputation
 from dacmva.evaluation.bootstrap import Undefined, ratio, resampled_mean
 from dacmva.evaluation.brier import integrated_brier
 from dacmva.evaluation.curves import Curves
+from dacmva.util.arrays import Array
 
 # By metric and part (a group, a bin or ""): one value a sample, or why there is none.
 Scorecard = dict[tuple[str, str], Array | str]

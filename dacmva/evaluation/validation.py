@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dacmva.arrays import Array, Arrays
 from dacmva.evaluation.brier import brier_errors, brier_times, brier_weights, supported_horizon
 from dacmva.evaluation.concordance import antolini_sums
 from dacmva.evaluation.curves import Curves, kaplan_meier
+from dacmva.util.arrays import Array, Arrays
 
 
 class ValidationScorer:

@@ -1,8 +1,9 @@
 """The saved model: preprocessing, and weighted members that map inputs to hazard logits."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import reduce
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -10,35 +11,20 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 
-from dacmva.arrays import Array, Arrays, nest, passes, unnest
 from dacmva.data.covariates import CovariateEncoder
 from dacmva.data.matrix import Matrix
 from dacmva.data.scaling import Scaler
 from dacmva.errors import InputError
 from dacmva.evaluation.curves import Curves
-from dacmva.folders import read_manifest, replacing_folder, write_manifest
+from dacmva.models.fusion import Fusion
 from dacmva.models.network import Network
+from dacmva.models.routes import COVARIATES, Member, Route
 from dacmva.models.time_grid import TimeGrid
+from dacmva.util.arrays import Array, Arrays, nest, passes, unnest
+from dacmva.util.folders import read_manifest, replacing_folder, write_manifest
 
 WEIGHTS = "weights.safetensors"
 OTHER = {"a": "b", "b": "a", "covariates": "covariates"}
-
-
-@dataclass(frozen=True)
-class Member:
-    """Its `inputs` ("a", "b", "covariates"), side by side, pass through `networks` in turn."""
-
-    name: str
-    inputs: list[str]
-    networks: list[str]
-
-
-@dataclass(frozen=True)
-class Route:
-    """For a patient who has all of `inputs`, the logits are this weighted sum of members."""
-
-    inputs: list[str]
-    weights: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -52,9 +38,9 @@ class Profiles:
 
 @dataclass(frozen=True)
 class Model:
-    """A patient takes the first of `routes` whose inputs they have.
+    """A patient takes the first of `routes` whose inputs they have, unless there is a `fusion`.
 
-    The network "imputer", if there is one, maps the other modality to the `scarce` one, and
+    The network "imputer", if there is one, maps the modality `source` to the `scarce` one, and
     `imputation_r2` is its validation R² for each feature. `follow_up` is the time in years up to
     which the training data support the curves.
     """
@@ -69,28 +55,35 @@ class Model:
     imputation_r2: Array | None = None
     scarce: str = "b"
     about: dict[str, Any] = field(default_factory=dict)
+    source: str | None = "a"
+    endpoint: str = "OS"
+    fusion: Fusion | None = None
+
+    def route(self, available: Collection[str]) -> Route | None:
+        """How a patient with these inputs is predicted, or None if they cannot be."""
+        listed = (route for route in self.routes if set(route.inputs) <= set(available))
+        return self.fusion.route(available) if self.fusion else next(listed, None)
 
     def encode(self, profiles: Profiles) -> Iterator[tuple[Route, Array, Arrays]]:
-        """For each route in use: the positions of its patients, and their scaled inputs."""
+        """For each set of inputs that occurs: its route, its patients' positions and values."""
         patients = profiles.patients
         has = {name: m.patients.get_indexer(patients) >= 0 for name, m in profiles.matrices.items()}
         if self.covariates and profiles.covariates is not None:
             known = profiles.covariates.reindex(patients)
-            has["covariates"] = known[self.covariates.names].notna().any(axis=1).to_numpy()
-        left = np.ones(len(patients), bool)
-        for route in self.routes:
-            taken = reduce(np.logical_and, (has.get(name, False) for name in route.inputs), left)
-            if not taken.any():
+            has[COVARIATES] = known[self.covariates.names].notna().any(axis=1).to_numpy()
+        patterns, pattern_of = np.unique(np.array([*has.values()]).T, axis=0, return_inverse=True)
+        for number, pattern in enumerate(patterns):
+            if not (route := self.route([*compress(has, pattern)])):
                 continue
-            left, inputs = left & ~taken, {}
+            rows, inputs = np.flatnonzero(pattern_of == number), {}
             for name in route.inputs:
                 if name in self.scalers:
-                    scaled = self.scalers[name].transform(profiles.matrices[name], patients[taken])
+                    scaled = self.scalers[name].transform(profiles.matrices[name], patients[rows])
                 elif self.covariates:
-                    scaled = self.covariates.transform(known[taken])
+                    scaled = self.covariates.transform(known.iloc[rows])
                 # In float32 a patient's result would shift with the number of rows beside it.
                 inputs[name] = scaled.astype(np.float64)
-            yield route, np.flatnonzero(taken), inputs
+            yield route, rows, inputs
 
     def parts(self, route: Route) -> Iterator[tuple[Member, float, Network]]:
         for member in self.members:
@@ -127,6 +120,7 @@ class Model:
                 replace(r, inputs=sorted(OTHER[name] for name in r.inputs)) for r in self.routes
             ],
             scarce=OTHER[self.scarce],
+            source=self.scarce,
         )
 
     def save(self, folder: str | Path) -> None:
@@ -138,6 +132,9 @@ class Model:
         manifest = {
             "about": self.about,
             "scarce": self.scarce,
+            "source": self.source,
+            "endpoint": self.endpoint,
+            "fusion": self.fusion and asdict(self.fusion),
             "edges": self.grid.edges.tolist(),
             "follow_up": self.follow_up,
             "routes": [asdict(route) for route in self.routes],
@@ -178,6 +175,9 @@ class Model:
                 arrays.get("imputation_r2"),
                 saved["scarce"],
                 saved["about"],
+                saved["source"],
+                saved["endpoint"],
+                saved["fusion"] and Fusion(**saved["fusion"]),
             )
         except (OSError, KeyError, TypeError, safetensors.SafetensorError) as error:
             raise InputError(f"{folder} is damaged ({error}). Restore it from a copy.") from None

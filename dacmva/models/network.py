@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dacmva.arrays import Array, Arrays, passes
+from dacmva.util.arrays import Array, Arrays, passes
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "linear": lambda x: x,

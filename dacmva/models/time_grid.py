@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dacmva.arrays import Array
 from dacmva.evaluation.curves import Curves
+from dacmva.util.arrays import Array
 
 MOST_INTERVALS, DEATHS_PER_INTERVAL = 12, 10
 

@@ -10,10 +10,7 @@ from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
 from dacmva.errors import InputError
-from dacmva.folders import read_manifest, replacing_file
-from dacmva.journal import Journal, SearchRecord
 from dacmva.methods import METHODS
-from dacmva.pipeline.results import Results
 from dacmva.report import outcome_figures as draw
 from dacmva.report.markdown import interval
 from dacmva.report.progress import tally
@@ -21,6 +18,9 @@ from dacmva.report.search_figures import search_figure
 from dacmva.report.style import save_figures, styled
 from dacmva.report.tables import SURVIVAL_NAMES, how_uncertain
 from dacmva.report.wording import answer, lead_method, methods_paragraph
+from dacmva.search.journal import Journal, SearchRecord
+from dacmva.util.folders import read_manifest, replacing_file
+from dacmva.workflow.results import Results
 
 REPORT = "report.html"
 

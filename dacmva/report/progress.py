@@ -9,8 +9,8 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from dacmva.journal import SearchRecord, Trial
 from dacmva.search.job import NO_CUDA
+from dacmva.search.journal import SearchRecord, Trial
 from dacmva.search.trial_set import TrialSet
 
 HEADLINES = {

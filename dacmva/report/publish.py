@@ -2,14 +2,14 @@
 
 import re
 
-from dacmva.arrays import digest
-from dacmva.folders import replacing_folder, write_manifest
-from dacmva.pipeline.problem import mp_label
-from dacmva.pipeline.results import Results
-from dacmva.pipeline.session import Session
 from dacmva.report.tables import page
 from dacmva.settings import Settings
-from dacmva.spreadsheets import write_table
+from dacmva.util.arrays import digest
+from dacmva.util.folders import replacing_folder, write_manifest
+from dacmva.util.spreadsheets import write_table
+from dacmva.workflow.problem import mp_label
+from dacmva.workflow.results import Results
+from dacmva.workflow.session import Session
 
 NAMED_IN_FOLDER = ("budget", "seed", "folds", "repeats", "missing_by", "scarce", "test_fraction")
 

@@ -5,10 +5,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dacmva.journal import SearchRecord, Trial
 from dacmva.report.progress import HEADLINES
 from dacmva.report.style import COLOURS, GREY
 from dacmva.search.importance import importances
+from dacmva.search.journal import SearchRecord, Trial
 from dacmva.search.space import Parameter, free_parameters
 from dacmva.search.task import Plan
 

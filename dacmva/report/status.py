@@ -4,9 +4,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from dacmva.folders import LOCK, read_manifest
-from dacmva.journal import Journal
 from dacmva.report.progress import headline, tally
+from dacmva.search.journal import Journal
+from dacmva.util.folders import LOCK, read_manifest
 
 
 def status(study: Path) -> str:

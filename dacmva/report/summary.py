@@ -4,15 +4,15 @@ import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from dacmva.options import listed
-from dacmva.pipeline.problem import Problem
-from dacmva.pipeline.results import Results
 from dacmva.report.markdown import interval
 from dacmva.report.progress import headline
 from dacmva.report.tables import how_uncertain
 from dacmva.search.search import Search
 from dacmva.settings import Settings
 from dacmva.training.configs import describe_config
+from dacmva.util.options import listed
+from dacmva.workflow.problem import Problem
+from dacmva.workflow.results import Results
 
 if TYPE_CHECKING:
     from dacmva.study import Study

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from dacmva.pipeline.results import Results
 from dacmva.report.markdown import UNDEFINED, escape, interval, p_value, table
+from dacmva.workflow.results import Results
 
 SURVIVAL_NAMES = {
     "ctd": "C_td",

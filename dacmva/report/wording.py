@@ -2,13 +2,13 @@
 
 from dacmva.data.cohort import Cohort
 from dacmva.data.split import Split
-from dacmva.journal import SearchRecord
 from dacmva.methods import METHODS
-from dacmva.pipeline.results import Results
 from dacmva.report.markdown import p_value
 from dacmva.report.tables import how_uncertain
+from dacmva.search.journal import SearchRecord
 from dacmva.search.space import CONFIG_TYPES
 from dacmva.settings import Settings
+from dacmva.workflow.results import Results
 
 NAMES = {"tpe": "TPE", "random": "random sampling", "asha": "ASHA", "none": "no pruning"}
 

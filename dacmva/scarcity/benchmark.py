@@ -8,14 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dacmva.arrays import Array, Arrays, derive_seed, digest
 from dacmva.data.cohort import Cohort
 from dacmva.data.reading.frames import Source
 from dacmva.errors import DacmvaError, InputError
-from dacmva.folders import replacing_folder, write_manifest
-from dacmva.imports import late_import
-from dacmva.options import listed
-from dacmva.pipeline.session import Session
 from dacmva.report.style import save_figures, styled
 from dacmva.scarcity.datasets import Dataset, from_cohort, from_tables
 from dacmva.scarcity.effect import effects, verdicts
@@ -26,7 +21,12 @@ from dacmva.search.space import Parameter
 from dacmva.search.task import Task
 from dacmva.search.trial_set import TrialSet
 from dacmva.settings import RunSettings, Settings
-from dacmva.spreadsheets import write_table
+from dacmva.util.arrays import Array, Arrays, derive_seed, digest
+from dacmva.util.folders import replacing_folder, write_manifest
+from dacmva.util.imports import late_import
+from dacmva.util.options import listed
+from dacmva.util.spreadsheets import write_table
+from dacmva.workflow.session import Session
 
 PAPER_VAE = {"layers": 2, "hidden": 200}
 UNTUNED_VAE = {"batch_size": 64, "learning_rate": 1e-3, "kl_weight": 1e-3}

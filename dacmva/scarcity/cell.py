@@ -4,11 +4,11 @@ import warnings
 
 import numpy as np
 
-from dacmva.arrays import Arrays
 from dacmva.scarcity.embeddings import EMBEDDINGS, scaled
 from dacmva.scarcity.predictors import score
 from dacmva.training.contract import Standing
 from dacmva.training.one_shot import OneShotTrainer
+from dacmva.util.arrays import Arrays
 
 
 class CellTrainer(OneShotTrainer):

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dacmva.arrays import Array, digest
 from dacmva.data.cohort import Cohort
 from dacmva.data.reading.block import Block
 from dacmva.data.reading.frames import Source, as_text
@@ -17,6 +16,7 @@ from dacmva.data.reading.log import ReadLog
 from dacmva.data.reading.numbers import is_missing
 from dacmva.data.reading.omics import id_column, read_block
 from dacmva.errors import InputError, examples, suggest
+from dacmva.util.arrays import Array, digest
 
 MOST_CLASSES = 10  # a number with more values than this is continuous
 

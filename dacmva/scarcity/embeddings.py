@@ -9,8 +9,8 @@ from scipy.sparse import SparseEfficiencyWarning
 from sklearn.decomposition import PCA
 from sklearn.manifold import Isomap
 
-from dacmva.arrays import Array, unnest
 from dacmva.models.network import Network
+from dacmva.util.arrays import Array, unnest
 
 NEIGHBOURS = 5
 DENSE_UP_TO = 500  # rows; past that, finding only the leading eigenvectors is quicker
@@ -54,7 +54,7 @@ def isomap(train: Array, test: Array, config: dict[str, Any], seed: int) -> Pair
 
 def vae(train: Array, test: Array, config: dict[str, Any], seed: int) -> Pair:
     """Stage A's VAE, for as many steps whatever the number of rows. It gives the latent means."""
-    from dacmva.training.process import prepare_process
+    from dacmva.nn.process import prepare_process
     from dacmva.training.vae import VaeTrainer
 
     prepare_process(threads=1)

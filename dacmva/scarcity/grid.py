@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dacmva.arrays import Array, derive_seed
 from dacmva.errors import InputError
+from dacmva.util.arrays import Array, derive_seed
 
 LABELS = (10, 20, 50, 100, 200, 500, 1000)
 ROWS = (*LABELS, 2000, 4000)

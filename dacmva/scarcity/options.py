@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from dacmva.errors import InputError, check_choice
-from dacmva.options import listed
 from dacmva.settings import RunSettings, refusal
+from dacmva.util.options import listed
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
-from dacmva.arrays import Array
 from dacmva.evaluation.bootstrap import Undefined, resample_counts
 from dacmva.evaluation.concordance import antolini
 from dacmva.evaluation.curves import Curves
 from dacmva.models.time_grid import TimeGrid
+from dacmva.util.arrays import Array
 
 
 def classifier(

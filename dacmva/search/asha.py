@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from dacmva.journal import BAD_STATES, Trial
+from dacmva.search.journal import BAD_STATES, Trial
 
 REDUCTION = 3
 

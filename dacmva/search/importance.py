@@ -4,7 +4,7 @@ import warnings
 
 import optuna
 
-from dacmva.journal import SearchRecord
+from dacmva.search.journal import SearchRecord
 from dacmva.search.sampler import distribution
 from dacmva.search.space import Space
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from dacmva.arrays import Arrays
-from dacmva.search.cluster import Allocation
+from dacmva.search.ray.cluster import Allocation
 from dacmva.search.storage import Storage
 from dacmva.training.contract import Standing
+from dacmva.util.arrays import Arrays
 
 NO_CUDA = "cpu, because this PyTorch cannot use the GPU that the trial was given"
 

@@ -5,9 +5,9 @@ again on fresh seeds.
 import math
 from statistics import fmean
 
-from dacmva.arrays import derive_seed, digest
-from dacmva.journal import SearchRecord, Trial
+from dacmva.search.journal import SearchRecord, Trial
 from dacmva.search.trial_set import Proposal, TrialSet
+from dacmva.util.arrays import derive_seed, digest
 
 
 def finalists(search: SearchRecord, configurations: int, seeds: int, seed: int) -> list[Proposal]:

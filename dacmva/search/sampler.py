@@ -11,9 +11,9 @@ from optuna.distributions import (
 )
 from optuna.trial import TrialState
 
-from dacmva.arrays import derive_seed
-from dacmva.journal import BAD_STATES, Trial
+from dacmva.search.journal import BAD_STATES, Trial
 from dacmva.search.space import Parameter, Space, free_parameters
+from dacmva.util.arrays import derive_seed
 
 RANDOM_TRIALS = 6  # before TPE has enough to model
 

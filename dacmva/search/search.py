@@ -3,11 +3,11 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from dacmva.arrays import derive_seed
-from dacmva.journal import Trial
 from dacmva.search.asha import rung_epochs, survives
+from dacmva.search.journal import Trial
 from dacmva.search.task import Plan, Task
 from dacmva.search.trial_set import Ledger, Proposal, TrialSet
+from dacmva.util.arrays import derive_seed
 
 if TYPE_CHECKING:
     from dacmva.search.sampler import Sampler

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.fs
 import safetensors.numpy
 
-from dacmva.arrays import Arrays
+from dacmva.util.arrays import Arrays
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dacmva.arrays import Arrays
 from dacmva.search.space import Parameter, Space
+from dacmva.util.arrays import Arrays
 
 
 @dataclass(frozen=True)

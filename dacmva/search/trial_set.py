@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from dacmva.arrays import Arrays
 from dacmva.errors import RESUME, DacmvaError
-from dacmva.journal import BAD_STATES, Journal, SearchRecord, Trial
-from dacmva.search.cluster import Allocation
 from dacmva.search.job import Job, Report
+from dacmva.search.journal import BAD_STATES, Journal, SearchRecord, Trial
+from dacmva.search.ray.cluster import Allocation
 from dacmva.search.storage import Storage
 from dacmva.search.task import Task
+from dacmva.util.arrays import Arrays
 
 ATTEMPTS = 3  # a trial that has killed this many workers is the cause
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from dacmva.imports import uncollected
 from dacmva.tracking.tracker import URI_VARIABLE
+from dacmva.util.imports import uncollected
 
 PAUSE_SECONDS, LONGEST_PAUSE = 2, 60
 

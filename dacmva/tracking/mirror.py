@@ -14,8 +14,8 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
-from dacmva.folders import read_manifest
-from dacmva.journal import JOURNAL, Event, read_events, search_title
+from dacmva.search.journal import JOURNAL, Event, read_events, search_title
+from dacmva.util.folders import read_manifest
 
 KEY, OFFSET, PARENT = "journal.key", "journal.offset", "mlflow.parentRunId"
 KIND = {"mlflow.experimentKind": "custom_model_development"}  # or it opens on pages for chatbots

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from dacmva.errors import InputError
-from dacmva.folders import read_manifest
 from dacmva.tracking.tracker import default_uri, mlflow_environment
+from dacmva.util.folders import read_manifest
 
 
 def ui_command(study: Path, port: int) -> tuple[list[str], dict[str, str]]:

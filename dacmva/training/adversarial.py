@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from dacmva.models.architectures import DISCRIMINATOR_WIDTHS
-from dacmva.models.mlp import Mlp
+from dacmva.nn.mlp import Mlp
+from dacmva.nn.optimiser import Adam
 from dacmva.training.base import Metrics, take
 from dacmva.training.cross_modal import CrossModalTrainer, paired_mean
-from dacmva.training.optimiser import Adam
 
 WARM_UP = 0.25  # the share of the epochs in which only the VAE trains
 

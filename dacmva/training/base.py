@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dacmva.arrays import Arrays, nest
-from dacmva.models.mlp import Mlp
-from dacmva.models.randomness import Streams
+from dacmva.nn.mlp import Mlp
+from dacmva.nn.optimiser import Adam
+from dacmva.nn.randomness import Streams
 from dacmva.training.contract import Standing
-from dacmva.training.optimiser import Adam
+from dacmva.util.arrays import Arrays, nest
 
 Metrics = dict[str, Tensor]  # one value a seed
 

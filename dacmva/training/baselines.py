@@ -11,12 +11,12 @@ from sksurv.ensemble import RandomSurvivalForest
 from sksurv.linear_model import CoxnetSurvivalAnalysis
 from sksurv.util import Surv
 
-from dacmva.arrays import Array, Arrays
 from dacmva.evaluation.brier import brier_errors, brier_times, brier_weights, supported_horizon
 from dacmva.evaluation.curves import Curves
 from dacmva.evaluation.validation import ValidationScorer
 from dacmva.training.contract import Standing
 from dacmva.training.one_shot import OneShotTrainer
+from dacmva.util.arrays import Array, Arrays
 
 PENALTIES, FIRST_PENALTIES = np.geomspace(100, 0.01, 9), 6
 FOLDS, TREES, LEAF_PATIENTS, FOREST_TIMES = 5, 100, 15, 60

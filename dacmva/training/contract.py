@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from dacmva.arrays import Arrays
+from dacmva.util.arrays import Arrays
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dacmva.models.losses import absolute_error, kl_divergence
+from dacmva.nn.losses import absolute_error, kl_divergence
 from dacmva.training.base import Metrics, take
 from dacmva.training.configs import VaeBConfig
 from dacmva.training.vae import VaeTrainer

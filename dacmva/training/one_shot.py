@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from dacmva.arrays import Arrays
 from dacmva.training.contract import Standing
+from dacmva.util.arrays import Arrays
 
 
 class OneShotTrainer(ABC):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dacmva.arrays import Array
-from dacmva.imports import late_import
 from dacmva.models.network import Layer, Network
+from dacmva.util.arrays import Array
+from dacmva.util.imports import late_import
 
 PENALTIES = np.geomspace(1e-3, 1e3, 19)  # times the mean squared length of a row
 

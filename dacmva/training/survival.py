@@ -9,12 +9,12 @@ from torch import Tensor
 
 from dacmva.evaluation.validation import ValidationScorer
 from dacmva.models.architectures import survival_hidden
-from dacmva.models.losses import hazard_loss
-from dacmva.models.mlp import Mlp
 from dacmva.models.time_grid import TimeGrid, baseline_logits
+from dacmva.nn.losses import hazard_loss
+from dacmva.nn.mlp import Mlp
+from dacmva.nn.optimiser import Adam
 from dacmva.training.base import Metrics, NetworkTrainer, take
 from dacmva.training.configs import SurvivalConfig
-from dacmva.training.optimiser import Adam
 
 T_SCALE = 60  # the paper's t is a patient's loss divided by this
 

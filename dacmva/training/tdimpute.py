@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from dacmva.models.architectures import halving
-from dacmva.models.losses import absolute_error
-from dacmva.models.mlp import Mlp
+from dacmva.nn.losses import absolute_error
+from dacmva.nn.mlp import Mlp
+from dacmva.nn.optimiser import Adam
 from dacmva.training.base import Metrics, NetworkTrainer, take
 from dacmva.training.configs import TdImputeConfig
-from dacmva.training.optimiser import Adam
 
 
 class TdImputeTrainer(NetworkTrainer):

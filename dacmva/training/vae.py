@@ -5,11 +5,11 @@ from typing import Any
 from torch import Tensor
 
 from dacmva.models.architectures import halving
-from dacmva.models.losses import absolute_error, cyclic_ramp, kl_divergence, sample
-from dacmva.models.mlp import Mlp
+from dacmva.nn.losses import absolute_error, cyclic_ramp, kl_divergence, sample
+from dacmva.nn.mlp import Mlp
+from dacmva.nn.optimiser import Adam
 from dacmva.training.base import Metrics, NetworkTrainer, take
 from dacmva.training.configs import VaeConfig
-from dacmva.training.optimiser import Adam
 
 COLLAPSED_KL = 0.01  # nats a patient
 

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dacmva.arrays import Array
 from dacmva.data.reading.frames import as_text, check_size, index_as_column
 from dacmva.data.reading.ids import PATIENT_COLUMNS, SAMPLE_COLUMNS, column_key
 from dacmva.data.reading.numbers import NumberReader, numeric_share
 from dacmva.data.reading.sheet import PREVIEW_ROWS, Sheet
 from dacmva.errors import InputError
+from dacmva.util.arrays import Array
 
 CELLS_PER_PASS = 1_000_000
 LABEL_COLUMNS = {

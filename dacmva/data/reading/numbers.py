@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dacmva.arrays import Array
 from dacmva.errors import InputError
+from dacmva.util.arrays import Array
 
 MISSING = frozenset(
     {"", ".", "-", "--", "'--", "?", "na", "n/a", "#n/a", "n.a.", "na,na", "<na>", "nan", "null"}

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dacmva.arrays import Array
 from dacmva.data.matrix import Matrix
 from dacmva.data.reading.block import Block, block_from_frame, block_from_sheet
 from dacmva.data.reading.frames import Source, read_frame, source_name
@@ -26,6 +25,7 @@ from dacmva.data.reading.numbers import is_missing
 from dacmva.data.reading.per_sample import is_sample_sheet, read_gdc_download, read_patient_folder
 from dacmva.data.reading.sheet import open_sheet, reading
 from dacmva.errors import InputError, examples
+from dacmva.util.arrays import Array
 
 ID_COLUMNS = (*SAMPLE_COLUMNS, *PATIENT_COLUMNS)
 LEAST_COUNT_MAXIMUM = 256  # smaller whole numbers are codes, percentages or pixels

@@ -1,0 +1,103 @@
+"""The commands that make a cohort."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import dacmva
+from dacmva.cli.application import app
+
+if TYPE_CHECKING:
+    pass
+
+
+@app.command(sort_key=1)
+def prepare(
+    *,
+    a: Path | None = None,
+    b: Path | None = None,
+    clinical: list[Path],
+    out: Path,
+    endpoint: str | None = None,
+    time_column: str | None = None,
+    time_unit: str | None = None,
+    event_column: str | None = None,
+    event_value: str | None = None,
+    id_column: str | None = None,
+    group_column: str | None = None,
+    groups: str = "",
+    centre_column: str | None = None,
+    split_column: str | None = None,
+    covariates: str = "",
+    patients_in: str | None = None,
+    duplicates: str = "error",
+) -> None:
+    """Turn your files into a cohort.
+
+    Example: dacmva prepare --a methylation.tsv --b mrna.tsv --clinical clinical.csv --out cohort
+
+    Parameters
+    ----------
+    a
+        The plentiful modality: a table, or a download from GDC, Xena, cBioPortal or LinkedOmics.
+    b
+        The scarce modality. A cohort that only validates a model may leave out --a or --b.
+    clinical
+        The outcomes. Repeat the option for a follow-up file or a table of samples.
+    out
+        The cohort folder to write.
+    endpoint
+        OS (the default), PFI, DSS, DFS and so on, where the file uses the usual column names.
+    time_column
+        The column of follow-up times.
+    time_unit
+        days, months or years, unless the file says so.
+    event_column
+        The column that says who had the event.
+    event_value
+        The value that marks the event, if the coding does not show it.
+    id_column
+        The clinical table's column of patient ids.
+    group_column
+        The column of cancer types or other groups.
+    groups
+        Keep only these groups, such as BRCA,LUAD.
+    centre_column
+        The column of hospitals or centres, for --missing-by centre.
+    split_column
+        A column of train, validation and test, in place of a random split.
+    covariates
+        Clinical columns to use as further inputs, such as age,stage.
+    patients_in
+        rows or columns, if the ids cannot show it.
+    duplicates
+        For repeats that disagree: error, first, or drop.
+    """
+    _describe(dacmva.prepare(**locals()), out)
+
+
+@app.command(sort_key=12)
+def download(source: Literal["tcga"], /, *, out: Path, cache: Path | None = None) -> None:
+    """Build the paper's ten-cancer cohort from 5.4 GB of public files.
+
+    Example: dacmva download tcga --out tcga
+
+    Parameters
+    ----------
+    source
+        What to download.
+    out
+        The cohort folder to write.
+    cache
+        Where to keep the downloads. The default is your system's cache folder.
+    """
+    from dacmva.data.tcga import download_tcga
+
+    _describe(download_tcga(out, cache), out)
+
+
+def _describe(cohort: "dacmva.Cohort", out: Path) -> None:
+    print(*cohort.notes, cohort.describe(), sep="\n")
+    print(f"Cohort:  {out} (dropped.csv lists all that was left out)")
+    command = "run" if (cohort.has_a & cohort.has_b).any() else "evaluate --model MODEL"
+    print(f"Next:    dacmva {command} --data {shlex.quote(str(out))}")

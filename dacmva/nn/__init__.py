@@ -1,0 +1,1 @@
+"""PyTorch modules, losses and the training loop."""

@@ -1,0 +1,150 @@
+"""Starting a private Ray or joining a cluster, and sharing its resources among trials."""
+
+import logging
+import math
+import os
+import secrets
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from unittest.mock import patch
+
+from dacmva.errors import RESUME, DacmvaError, InputError
+
+TRIALS_PER_GPU = 4  # one of these networks leaves most of a card idle
+START_TRIES = 3
+
+QUIET_TUNE = {
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # the journal is the record
+}
+PRIVATE_RAY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, this means loopback only
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_enable_worker_prestart": "0",  # Tune cannot use the workers that Ray starts in advance
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_worker_niceness": "0",  # at Ray's 15, any other busy process starves the workers
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for. None leaves the choice to the cluster's size."""
+
+    address: str | None = None
+    cpus_per_trial: float | None = None
+    gpus_per_trial: float | None = None
+    max_concurrent: int | None = None
+
+
+@dataclass(frozen=True)
+class Allocation:
+    cpus: float
+    gpus: float
+    slots: int
+    nodes: int = 1
+
+
+def allocate(request: Request, nodes: list[dict[str, float]]) -> Allocation:
+    """Each trial's share, and how many trials fit at once on nodes with these resources."""
+    cpus, gpus = request.cpus_per_trial or 1.0, request.gpus_per_trial
+    if gpus is None:
+        gpus = 1 / TRIALS_PER_GPU if any(node.get("GPU") for node in nodes) else 0.0
+    slots = 0
+    for node in nodes:
+        fit = math.floor(node.get("CPU", 0) / cpus + 1e-9)
+        cards = node.get("GPU", 0)
+        if gpus:  # a share of a card cannot straddle two cards
+            fit = min(fit, int(cards * math.floor(1 / gpus + 1e-9) if gpus < 1 else cards // gpus))
+        slots += fit
+    if not slots:
+        most_cpus, most_gpus = (max(node.get(kind, 0) for node in nodes) for kind in ("CPU", "GPU"))
+        raise InputError(
+            f"No machine can give a trial {cpus:g} CPUs and {gpus:g} GPUs: the most on one machine "
+            f"is {most_cpus:g} CPUs and {most_gpus:g} GPUs. Lower --cpus-per-trial or "
+            "--gpus-per-trial."
+        )
+    return Allocation(cpus, gpus, min(slots, request.max_concurrent or slots), len(nodes))
+
+
+@contextmanager
+def connected(request: Request) -> Iterator[Allocation]:
+    """Ray is up inside this block. A Ray that the program had started itself is left as it is."""
+    address = request.address or os.environ.get("RAY_ADDRESS") if _in_ray_job() else request.address
+    with ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, QUIET_TUNE))
+        if not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
+            stack.enter_context(_joined(address) if address else _embedded())
+        import ray
+
+        yield allocate(request, [node["Resources"] for node in ray.nodes() if node["Alive"]])
+
+
+def _in_ray_job() -> bool:
+    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
+@contextmanager
+def _embedded() -> Iterator[None]:
+    # A token that lives only here keeps other users of this machine out, and leaves no file.
+    token = {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    with patch.dict(os.environ, PRIVATE_RAY | token):
+        import ray
+        from ray._private import node, ray_constants
+        from ray._private.authentication.authentication_token_setup import AuthenticationTokenLoader
+
+        with (
+            patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # if Ray was imported before
+            # The API server asks cloud metadata addresses who hosts it, whatever the settings.
+            patch.object(node.Node, "start_api_server"),
+            patch.object(node.Node, "start_monitor"),  # the autoscaler
+            patch.object(node.Node, "start_log_monitor"),
+        ):
+            tokens = AuthenticationTokenLoader.instance()
+            tokens.reset_cache()
+            try:
+                _start_locally()
+                yield
+            finally:
+                ray.shutdown()
+                tokens.reset_cache()
+
+
+def _start_locally() -> None:
+    """On a busy machine Ray's processes may miss their own deadlines, so it gets several tries."""
+    import ray
+
+    for tries_left in reversed(range(START_TRIES)):
+        try:
+            ray.init(
+                address="local",
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.CRITICAL,
+            )
+            return
+        except Exception as error:  # Ray raises nothing more particular
+            if not tries_left:
+                raise DacmvaError(f"Ray did not start: {error} {RESUME}") from error
+            ray.shutdown()
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    import ray
+
+    try:
+        ray.init(address=address, log_to_driver=False, logging_level=logging.CRITICAL)
+    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+        raise DacmvaError(f"Cannot join the Ray cluster at {address}: {error}") from None
+    try:
+        yield
+    finally:
+        ray.shutdown()

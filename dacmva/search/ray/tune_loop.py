@@ -1,0 +1,171 @@
+"""The Tune experiment behind the engine: a searcher that hands out its jobs, and a scheduler that
+carries out its sources' decisions.
+
+Every `Tuner.fit` starts new workers, which import PyTorch again, so there is one for all stages.
+"""
+
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import ray
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from dacmva.errors import RESUME, DacmvaError
+from dacmva.search.job import Job, JobSource
+from dacmva.search.ray.cluster import Allocation
+from dacmva.search.ray.trainable import StageTrainable
+
+if TYPE_CHECKING:
+    from dacmva.search.ray.engine import Engine
+
+
+def run_experiment(engine: "Engine", allocation: Allocation) -> None:
+    """Serve the engine's jobs until it closes."""
+    dispatch = _Dispatch(engine)
+    try:
+        _fit(dispatch, allocation)
+    except Exception as error:  # Tune raises nothing more particular
+        if dispatch.controller:  # on a Ray that outlives us, its workers would keep their CPUs
+            dispatch.controller._actor_manager.cleanup()
+        cause = error.__context__ or error  # Tune's clean-up often fails in its turn
+        raise DacmvaError(f"Ray Tune failed: {cause!r}. {RESUME}") from error
+
+
+def _fit(dispatch: "_Dispatch", allocation: Allocation) -> None:
+    resources = tune.PlacementGroupFactory([{"CPU": allocation.cpus, "GPU": allocation.gpus}])
+    with tempfile.TemporaryDirectory(prefix="dacmva-") as scratch, _quiet():
+        tune.Tuner(
+            tune.with_resources(StageTrainable, resources),
+            tune_config=tune.TuneConfig(
+                num_samples=-1,
+                max_concurrent_trials=allocation.slots,
+                search_alg=_Searcher(dispatch),
+                scheduler=_Scheduler(dispatch, allocation.slots),
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name="dacmva",
+                storage_path=scratch,
+                verbose=0,
+                stop=_Stopper(dispatch),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        ).fit()
+
+
+class _Dispatch:
+    """Which job each Tune trial runs. A fault of the driver's own stops the engine."""
+
+    def __init__(self, engine: "Engine") -> None:
+        self.engine = engine
+        self.running: dict[str, tuple[JobSource, Job]] = {}
+        self.controller: Any = None
+
+    def __reduce__(self) -> Any:
+        # Tune pickles its parts for a restore that is never asked for.
+        return object, ()
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.engine.stop(error)
+
+
+class _Searcher(Searcher):
+    def __init__(self, dispatch: _Dispatch) -> None:
+        super().__init__()
+        self.dispatch = dispatch
+
+    def suggest(self, trial_id: str) -> Any:
+        engine, running = self.dispatch.engine, self.dispatch.running
+        with self.dispatch.guarded():
+            # With nothing running Tune would poll once a second, so wait here instead.
+            if taken := engine.take(wait=not running):
+                running[trial_id] = taken
+                return {"job": taken[1]}
+        return Searcher.FINISHED if engine.closing else None
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        if ended := self.dispatch.running.pop(trial_id, None):
+            self.dispatch.engine.release(*ended)
+
+    def get_state(self) -> dict[str, Any]:
+        return {}
+
+
+class _Scheduler(FIFOScheduler):
+    def __init__(self, dispatch: _Dispatch, slots: int) -> None:
+        super().__init__()
+        self.dispatch, self.unreserved = dispatch, slots
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        # Tune ends a worker for which no trial is waiting, as happens between stages.
+        tune_controller._actor_cache.increase_max(trial.placement_group_factory, self.unreserved)
+        self.unreserved, self.dispatch.controller = 0, tune_controller
+        _forget_ended_trials(tune_controller)
+
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        """Leave the order to Tune's queue; FIFO's own choice walks every trial ever run."""
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        source, job = self.dispatch.running[trial.trial_id]
+        go_on = False
+        with self.dispatch.guarded():
+            go_on = source.on_report(job, result["report"])
+        return self.CONTINUE if go_on else self.STOP
+
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        source, job = self.dispatch.running[trial.trial_id]
+        if not self.dispatch.engine.closing:
+            with self.dispatch.guarded():
+                source.on_crash(job, "its worker died (out of memory, or the machine was lost)")
+
+
+def _forget_ended_trials(controller: Any) -> None:
+    """Tune keeps every trial for good, and walks them all at each step."""
+    ended = controller._stopped_trials
+    controller._trials[:] = [trial for trial in controller._trials if trial not in ended]
+    controller._trials_to_cache.difference_update(ended)
+    for trial in ended:
+        controller._trial_metadata.pop(trial.trial_id, None)
+    ended.clear()
+
+
+class _Stopper(tune.Stopper):
+    def __init__(self, dispatch: _Dispatch) -> None:
+        self.dispatch = dispatch
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        closing = self.dispatch.engine.closing
+        if closing and self.dispatch.running and self.dispatch.controller:
+            # Tune would wait ten seconds for workers in a long step, whose results nobody wants.
+            manager = self.dispatch.controller._actor_manager
+            for worker, _ in manager._live_actors_to_ray_actors_resources.values():
+                ray.kill(worker)
+        return closing
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    warnings.filterwarnings("ignore", module=r"ray\.")
+    loggers = [logging.getLogger(name) for name in ("ray", "ray.tune", "ray.air", "ray.train")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
