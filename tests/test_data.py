@@ -91,6 +91,15 @@ def test_scaling_equals_clipping_and_standardising_the_training_rows(seed):
     np.testing.assert_allclose(scaler.transform(data, data.patients), expected, atol=1e-4)
 
 
+@given(st.integers(1, 399), st.sampled_from([1, -2, 7.5]))
+def test_a_sparse_feature_keeps_its_rare_value_at_a_moderate_size(carriers, value):
+    data = matrix(value * (np.arange(400) < carriers)[:, None])
+    scaler = Scaler.fit(data, data.patients, 1, "standard")
+    scaled = scaler.transform(data, data.patients)[:, 0]
+    assert abs(scaled[0] - scaled[-1]) >= 2 and abs(scaled).max() < 3.001
+    assert scaler.binary == (value == 1)
+
+
 def test_min_max_scaling_and_constant_or_empty_features():
     data = matrix([[2, 7, np.nan], [4, 7, np.nan], [6, 7, 1], [10, 9, 1]])
     scaler = Scaler.fit(data, data.patients[:3], 9, "minmax")

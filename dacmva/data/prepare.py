@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from dacmva.data.cohort import Cohort
+from dacmva.data.counts import log_counts, looks_like_counts
 from dacmva.data.matrix import Matrix
 from dacmva.data.reading.block import Block
 from dacmva.data.reading.clinical import Clinical
@@ -13,8 +14,6 @@ from dacmva.data.reading.frames import Source
 from dacmva.data.reading.ids import column_key, match
 from dacmva.data.reading.log import DUPLICATE_RULES, ReadLog
 from dacmva.data.reading.omics import (
-    log_counts,
-    looks_like_counts,
     orient_by_patients,
     read_block,
     to_matrix,

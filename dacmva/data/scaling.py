@@ -12,6 +12,7 @@ from dacmva.util.arrays import Array, Arrays
 
 BLOCK = 512  # features handled at once, which bounds the memory for wide matrices
 LEAST_OBSERVED = 0.5  # a feature with more gaps would be mostly its own fill value
+SPARSE_REACH = 3  # scaled units: what a mutation in a tenth of the patients comes to
 STATISTICS = ("fill", "low", "high", "offset", "scale", "spread")
 
 
@@ -19,7 +20,8 @@ STATISTICS = ("fill", "low", "high", "offset", "scale", "spread")
 class Scaler:
     """Maps named features to a network's input: (clip(value or fill) - offset) / scale.
 
-    `spread` is each feature's standard deviation, against which new data are checked.
+    `spread` is each feature's standard deviation, against which new data are checked. `binary`
+    says that every training value was 0 or 1, as with mutations.
     """
 
     features: pd.Index
@@ -30,6 +32,7 @@ class Scaler:
     offset: Array
     scale: Array
     spread: Array
+    binary: bool = False
 
     @classmethod
     def fit(cls, matrix: Matrix, patients: pd.Index, most: int, scaling: str) -> "Scaler":
@@ -49,7 +52,9 @@ class Scaler:
                 "who have that modality. Remove the near-empty patients from its file."
             )
         statistics = np.hstack([_statistics(block, scaling) for block in blocks(kept)])
-        return cls(matrix.features[kept], matrix.log_counts, *statistics.astype(np.float32))
+        binary = all(np.isin(block[~np.isnan(block)], (0, 1)).all() for block in blocks(kept))
+        columns = dict(zip(STATISTICS, statistics.astype(np.float32), strict=True))
+        return cls(matrix.features[kept], matrix.log_counts, binary=binary, **columns)
 
     def transform(self, matrix: Matrix, patients: pd.Index) -> Array:
         """Scaled rows for `patients`, all of whom are in `matrix`. Absent features are filled."""
@@ -101,7 +106,14 @@ def _statistics(block: Array, scaling: str) -> Array:
         low, high = np.full_like(fill, -np.inf), np.full_like(fill, np.inf)
         offset, scale = quantile(0), quantile(1) - quantile(0)
     else:
-        low, high = quantile(0.01), quantile(0.99)
+        # In a sparse feature the outer 1% may be all that differs from the median. So the bounds
+        # reach at least to the middle of the values on each side of it.
+        below, above = ((side * ordered > side * fill[:, None]).sum(axis=1) for side in (-1, 1))
+        feature = np.arange(len(ordered))
+        low = np.minimum(quantile(0.01), ordered[feature, (below - 1).clip(0) // 2])
+        high = np.maximum(quantile(0.99), ordered[feature, last - (above - 1).clip(0) // 2])
         filled = filled.clip(low[:, None], high[:, None])
-        offset, scale = filled.mean(axis=1), np.where(high > low, filled.std(axis=1), 0)
+        offset, sparse = filled.mean(axis=1), quantile(0.25) == quantile(0.75)
+        least = sparse * np.maximum(high - offset, offset - low) / SPARSE_REACH
+        scale = np.where(high > low, np.maximum(filled.std(axis=1), least), 0)
     return np.stack([fill, low, high, offset, np.where(scale > 0, scale, 1), filled.std(axis=1)])

@@ -142,8 +142,8 @@ class Model:
             "networks": list(self.networks),
             "covariates": self.covariates and asdict(self.covariates),
             "modalities": {
-                name: {"log_counts": scaler.log_counts, "features": list(scaler.features)}
-                for name, scaler in self.scalers.items()
+                name: {"log_counts": s.log_counts, "binary": s.binary, "features": list(s.features)}
+                for name, s in self.scalers.items()
             },
         }
         with replacing_folder(Path(folder), "model") as draft:
@@ -159,7 +159,7 @@ class Model:
             arrays = safetensors.numpy.load_file(folder / WEIGHTS)
             return cls(
                 {
-                    name: Scaler(pd.Index(m["features"]), m["log_counts"], **statistics)
+                    name: Scaler(**m | {"features": pd.Index(m["features"])}, **statistics)
                     for name, m in saved["modalities"].items()
                     for statistics in [unnest(f"scalers.{name}", arrays)]
                 },

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from dacmva.data.counts import log_counts
 from dacmva.data.matrix import Matrix
 from dacmva.data.reading.clinical import Clinical
 from dacmva.data.reading.frames import Source
 from dacmva.data.reading.ids import Samples, match
 from dacmva.data.reading.log import DUPLICATE_RULES, ReadLog
-from dacmva.data.reading.omics import log_counts, orient_by_features, read_block, to_matrix
+from dacmva.data.reading.omics import orient_by_features, read_block, to_matrix
 from dacmva.data.scaling import Scaler
 from dacmva.errors import InputError, check_choice, examples
 from dacmva.models.model import Model, Profiles

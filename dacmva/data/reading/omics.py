@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +27,6 @@ from dacmva.errors import InputError, examples
 from dacmva.util.arrays import Array
 
 ID_COLUMNS = (*SAMPLE_COLUMNS, *PATIENT_COLUMNS)
-LEAST_COUNT_MAXIMUM = 256  # smaller whole numbers are codes, percentages or pixels
 
 Axes = tuple[list[str], list[str], Array]  # samples, features, and values as samples x features
 
@@ -128,16 +126,6 @@ def to_matrix(
         pd.Index([features[column] for column in columns], dtype=str),
         values.T[np.ix_(columns, list(kept.values()))].T,
     )
-
-
-def looks_like_counts(values: Array) -> bool:
-    if not values.size or np.nanmax(values) < LEAST_COUNT_MAXIMUM or np.nanmin(values) < 0:
-        return False
-    return not any((feature % 1 > 0).any() for feature in values.T)
-
-
-def log_counts(matrix: Matrix) -> Matrix:
-    return replace(matrix, values=np.log2(1 + np.maximum(matrix.values, 0)), log_counts=True)
 
 
 def _distinct(name: str, labels: list[str], values: Array, log: ReadLog) -> list[int]:
