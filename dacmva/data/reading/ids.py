@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,6 +20,8 @@ PATIENT_COLUMNS = (
 )
 SAMPLE_COLUMNS = ("sample", "sample_id", "sampleid")
 
+Key = Callable[[str], str]
+
 
 def column_key(name: str) -> str:
     """A column's name without its case, punctuation or GDC prefix."""
@@ -33,14 +35,35 @@ def loose_key(label: str) -> str:
     return number[1] if number else key
 
 
+def loosest_key(label: str) -> str:
+    """A loose key without what R changes too: every mark becomes a dot, and 1000 becomes X1000."""
+    return loose_key(re.sub(r"^x(?=[\d.])", "", re.sub(r"[\W_]", ".", loose_key(label))))
+
+
 def match(labels: Iterable[str], known: Iterable[str]) -> Array:
     """Each label's position in `known`, or -1. An inexact match counts only if it is unique."""
-    labels, exact = list(labels), {label: place for place, label in enumerate(known)}
-    taken = set(labels)
-    spare = {label: loose_key(label) for label in exact if label not in taken}
-    rivals = Counter(spare.values()) + Counter(loose_key(x) for x in taken if x not in exact)
-    loose = {key: exact[label] for label, key in spare.items() if rivals[key] == 2}
-    return np.array([exact[x] if x in exact else loose.get(loose_key(x), -1) for x in labels], int)
+    return match_by(labels, known, [(loose_key, loose_key), (loosest_key, loosest_key)])
+
+
+def match_by(labels: Iterable[str], known: Iterable[str], keys: Iterable[tuple[Key, Key]]) -> Array:
+    """Match exactly, then what is left by each pair of keys: one for labels, one for `known`."""
+    labels, places = list(labels), {label: place for place, label in enumerate(known)}
+    found = {label: places[label] for label in labels if label in places}
+    for own_key, known_key in keys:
+        taken = set(found.values())
+        spare = _by_unique_key((x for x, place in places.items() if place not in taken), known_key)
+        if not spare:
+            continue
+        for key, label in _by_unique_key(set(labels) - found.keys(), own_key).items():
+            if key in spare:
+                found[label] = places[spare[key]]
+    return np.array([found.get(label, -1) for label in labels], int)
+
+
+def _by_unique_key(labels: Iterable[str], key: Key) -> dict[str, str]:
+    keys = {label: key(label) for label in labels}
+    uses = Counter(keys.values())
+    return {key: label for label, key in keys.items() if key and uses[key] == 1}
 
 
 @dataclass
@@ -66,4 +89,4 @@ class Samples:
         return len(self.keys(labels) & known)
 
     def keys(self, labels: Iterable[str]) -> set[str]:
-        return {loose_key(self.patient(label)) for label in set(labels)} - {""}
+        return {loosest_key(self.patient(label)) for label in set(labels)} - {""}

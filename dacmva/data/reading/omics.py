@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from dacmva.data.matrix import Matrix
 from dacmva.data.reading.block import Block, block_from_frame, block_from_sheet
+from dacmva.data.reading.feature_names import match_features
 from dacmva.data.reading.frames import Source, read_frame, source_name
 from dacmva.data.reading.ids import (
     FIRST_NORMAL_TYPE,
@@ -84,7 +85,7 @@ def orient_by_patients(
 
 def orient_by_features(block: Block, features: pd.Index) -> Axes:
     """Keep the known features, under their known names. Patients lie along the other axis."""
-    down, across = (match(axis, features) for axis in (_feature_names(block), block.columns))
+    down, across = (match_features(x, features) for x in (_feature_names(block), block.columns))
     if len(set(down)) > len(set(across)):
         labels, found, values = block.columns, down, block.values.T
     else:
