@@ -18,7 +18,7 @@ COLUMNS_PER_PASS = 2048  # bounds the memory that a wide file needs beside the m
 class Matrix:
     """`values` is float32, patients x features, with NaN for a gap.
 
-    `log_counts` says that the files held raw counts, and that `values` is log2(1 + count).
+    `log_counts` says that the files held counts or the like, and that `values` is log2(1 + count).
     """
 
     patients: pd.Index

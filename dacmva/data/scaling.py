@@ -1,14 +1,16 @@
 """Feature choice, gap filling and scaling, fitted on training rows."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dacmva.data.counts import PRIOR_COUNT, DepthReference, at_typical_depth, own_depths
 from dacmva.data.matrix import Matrix
 from dacmva.errors import InputError
-from dacmva.util.arrays import Array, Arrays
+from dacmva.util.arrays import Array, Arrays, nest, unnest
 
 BLOCK = 512  # features handled at once, which bounds the memory for wide matrices
 LEAST_OBSERVED = 0.5  # a feature with more gaps would be mostly its own fill value
@@ -21,7 +23,8 @@ class Scaler:
     """Maps named features to a network's input: (clip(value or fill) - offset) / scale.
 
     `spread` is each feature's standard deviation, against which new data are checked. `binary`
-    says that every training value was 0 or 1, as with mutations.
+    says that every training value was 0 or 1, as with mutations. With `depth`, counts are first
+    corrected for sequencing depth.
     """
 
     features: pd.Index
@@ -33,17 +36,21 @@ class Scaler:
     scale: Array
     spread: Array
     binary: bool = False
+    depth: DepthReference | None = None
 
     @classmethod
     def fit(cls, matrix: Matrix, patients: pd.Index, most: int, scaling: str) -> "Scaler":
         """Keep the `most` features that vary most among `patients`, and learn their scale."""
         rows = matrix.patients.get_indexer(patients)
 
-        def blocks(columns: Array) -> Any:
+        def blocks(columns: Array, depths: Array | None) -> Iterator[Array]:
             for start in range(0, len(columns), BLOCK):
-                yield matrix.values.T[columns[start : start + BLOCK]].take(rows, axis=1)
+                block = matrix.values.T[columns[start : start + BLOCK]].take(rows, axis=1)
+                yield block if depths is None else at_typical_depth(block.T, depths).T
 
-        variance = np.concatenate([_variance(b) for b in blocks(np.arange(len(matrix.features)))])
+        depths = own_depths(matrix.values, rows) if matrix.log_counts else None
+        everything = blocks(np.arange(len(matrix.features)), depths)
+        variance = np.concatenate([_variance(block) for block in everything])
         ranked = np.argsort(-variance, kind="stable")[:most]
         kept = np.sort(ranked[variance[ranked] >= 0])
         if not len(kept):
@@ -51,32 +58,66 @@ class Scaler:
                 "Every feature of one modality is missing for over half of the training patients "
                 "who have that modality. Remove the near-empty patients from its file."
             )
-        statistics = np.hstack([_statistics(block, scaling) for block in blocks(kept)])
-        binary = all(np.isin(block[~np.isnan(block)], (0, 1)).all() for block in blocks(kept))
+        # From here on only the kept features count, so that a new file needs no others.
+        depth = None if depths is None else DepthReference.fit(_cells(matrix, rows, kept))
+        depths = depth.depths(_cells(matrix, rows, kept[depth.anchors])) if depth else None
+        statistics = np.hstack([_statistics(block, scaling) for block in blocks(kept, depths)])
+        binary = all(np.isin(b[~np.isnan(b)], (0, 1)).all() for b in blocks(kept, None))
         columns = dict(zip(STATISTICS, statistics.astype(np.float32), strict=True))
-        return cls(matrix.features[kept], matrix.log_counts, binary=binary, **columns)
+        return cls(matrix.features[kept], matrix.log_counts, binary=binary, depth=depth, **columns)
 
     def transform(self, matrix: Matrix, patients: pd.Index) -> Array:
         """Scaled rows for `patients`, all of whom are in `matrix`. Absent features are filled."""
-        rows, columns = matrix.patients.get_indexer(patients), self.columns_in(matrix)
-        scaled = np.empty((len(rows), len(columns)), np.float32)
-        for start in range(0, len(columns), BLOCK):
-            part = slice(start, start + BLOCK)
-            values = matrix.values.T[np.ix_(columns[part], rows)].T
-            values = np.where(np.isnan(values) | (columns[part] < 0), self.fill[part], values)
+        scaled = np.empty((len(patients), len(self.features)), np.float32)
+        read = self.reader(matrix, patients)
+        for start in range(0, len(self.features), BLOCK):
+            values = read(part := slice(start, start + BLOCK))
+            values = np.where(np.isnan(values), self.fill[part], values)
             values = values.clip(self.low[part], self.high[part])
             scaled[:, part] = (values - self.offset[part]) / self.scale[part]
         return scaled
+
+    def reader(self, matrix: Matrix, patients: pd.Index) -> Callable[[Array | slice], Array]:
+        """From positions in `features` to their unscaled values, with counts at a typical depth."""
+        rows, columns = matrix.patients.get_indexer(patients), self.columns_in(matrix)
+        if not self.depth:
+            return lambda part: _cells(matrix, rows, columns[part])
+        depths = self.depth.depths(_cells(matrix, rows, columns[self.depth.anchors]))
+        return lambda part: at_typical_depth(_cells(matrix, rows, columns[part]), depths)
 
     def columns_in(self, matrix: Matrix) -> Array:
         return matrix.features.get_indexer(self.features)
 
     def inverse(self, scaled: Array) -> Array:
-        """Back to the cohort's scale."""
-        return scaled * self.scale + self.offset
+        """Back to the cohort's scale, with counts at the typical depth."""
+        return self.as_stored(scaled * self.scale + self.offset)
+
+    def as_stored(self, values: Array) -> Array:
+        """From the scale of `reader` and `fill` to the cohort's."""
+        return np.log2(1 + (np.exp2(values) - PRIOR_COUNT).clip(0)) if self.depth else values
+
+    def about(self) -> dict[str, Any]:
+        """What a model's manifest keeps, and hands back to `load`."""
+        facts = {"log_counts": self.log_counts, "binary": self.binary}
+        return facts | {"features": list(self.features)}
 
     def arrays(self) -> Arrays:
-        return {name: getattr(self, name) for name in STATISTICS}
+        depth = nest("depth", vars(self.depth)) if self.depth else {}
+        return {name: getattr(self, name) for name in STATISTICS} | depth
+
+    @classmethod
+    def load(cls, about: dict[str, Any], arrays: Arrays) -> "Scaler":
+        fields: dict[str, Any] = about | {name: arrays[name] for name in STATISTICS}
+        if depth := unnest("depth", arrays):
+            fields["depth"] = DepthReference(**depth)
+        return cls(**fields | {"features": pd.Index(about["features"])})
+
+
+def _cells(matrix: Matrix, rows: Array, columns: Array) -> Array:
+    """Rows x columns, with gaps for a column of -1."""
+    values = matrix.values.T[np.ix_(columns, rows)].T
+    values[:, columns < 0] = np.nan
+    return values
 
 
 def _variance(block: Array) -> Array:

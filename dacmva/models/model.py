@@ -141,10 +141,7 @@ class Model:
             "members": [asdict(member) for member in self.members],
             "networks": list(self.networks),
             "covariates": self.covariates and asdict(self.covariates),
-            "modalities": {
-                name: {"log_counts": s.log_counts, "binary": s.binary, "features": list(s.features)}
-                for name, s in self.scalers.items()
-            },
+            "modalities": {name: scaler.about() for name, scaler in self.scalers.items()},
         }
         with replacing_folder(Path(folder), "model") as draft:
             (draft / WEIGHTS).write_bytes(safetensors.numpy.save(arrays))
@@ -159,9 +156,8 @@ class Model:
             arrays = safetensors.numpy.load_file(folder / WEIGHTS)
             return cls(
                 {
-                    name: Scaler(**m | {"features": pd.Index(m["features"])}, **statistics)
-                    for name, m in saved["modalities"].items()
-                    for statistics in [unnest(f"scalers.{name}", arrays)]
+                    name: Scaler.load(about, unnest(f"scalers.{name}", arrays))
+                    for name, about in saved["modalities"].items()
                 },
                 TimeGrid(np.array(saved["edges"])),
                 saved["follow_up"],

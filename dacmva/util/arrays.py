@@ -40,3 +40,11 @@ def nest(prefix: str, arrays: Arrays) -> Arrays:
 def unnest(prefix: str, arrays: Arrays) -> Arrays:
     start = f"{prefix}."
     return {name[len(start) :]: value for name, value in arrays.items() if name.startswith(start)}
+
+
+def nan_median(values: Array, axis: int) -> Array:
+    """The median of what is not NaN. Where nothing is, it is NaN, without NumPy's warning."""
+    ordered = np.sort(values, axis=axis)  # gaps sort last
+    count = np.count_nonzero(~np.isnan(values), axis=axis, keepdims=True)
+    below, above = (np.take_along_axis(ordered, n // 2, axis) for n in (count - 1, count))
+    return ((below + above) / 2).squeeze(axis)
