@@ -56,6 +56,7 @@ def cluster():
             )
 
 
+@pytest.mark.slow
 def test_a_submitted_job_finishes_and_uploads_no_data(cluster, cohort, tmp_path):
     checkout = tmp_path / "checkout"
     for folder in ("runners", "search_spaces"):
@@ -80,6 +81,7 @@ def test_a_submitted_job_finishes_and_uploads_no_data(cluster, cohort, tmp_path)
     assert {file.parent.name for file in uploaded} == {"runners", "search_spaces"}
 
 
+@pytest.mark.slow
 def test_a_jobs_eight_trials_share_four_cards_on_both_nodes_with_weights_in_s3(cluster, tmp_path):
     port, quiet = free_port(), subprocess.DEVNULL
     with started(
@@ -106,12 +108,14 @@ def test_a_jobs_eight_trials_share_four_cards_on_both_nodes_with_weights_in_s3(c
     assert {gpu for _, gpu in places} == {0, 1}
 
 
+@pytest.mark.slow
 def test_an_impossible_request_fails_at_once(cluster, tmp_path):
     words = [*DACMVA, "tune", "vae-a", "--address", cluster.address, "--cpus-per-trial", "5"]
     with started([*words, "--out", tmp_path], env=cluster.env) as driver:
         assert "the most on one machine is 4 CPUs and 2 GPUs" in driver.communicate()[1]
 
 
+@pytest.mark.slow
 def test_a_search_outlives_a_node(cluster, tmp_path):
     settings = {"address": cluster.address, "cpus_per_trial": 4, "checkpoint_seconds": 0}
     words = scripted(tmp_path, settings, {"sleep": 0.6}, trials=2, epochs=14)

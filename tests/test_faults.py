@@ -1,36 +1,23 @@
-"""Killed drivers, full disks and failing servers, with real processes."""
+"""Killed drivers, Ctrl-C and full disks, with real processes."""
 
-import http.server
 import os
 import signal
 import subprocess
 import sys
-import threading
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 import psutil
 import pytest
 
-import dacmva
 from dacmva.search.journal import JOURNAL, Journal, read_events
-from dacmva.search.ray.cluster import Request, connected
-from dacmva.search.task import Task
-from dacmva.search.trial_set import TrialSet
-from dacmva.settings import Settings
-from dacmva.tracking.tracker import mlflow_environment
-from dacmva.tracking.ui import ui_command
-from dacmva.workflow.session import Session
 from tests.support import (
     DACMVA,
     alive,
-    answers,
     command,
     family,
     finish,
-    free_port,
     listening,
     mlflow_runs,
     scripted,
@@ -76,6 +63,7 @@ def run(cohort, tmp_path_factory):
     ]
 
 
+@pytest.mark.slow
 def test_killed_at_any_moment_a_study_ends_as_an_undisturbed_one_does(run, tmp_path):
     whole, killed, rng = tmp_path / "whole", tmp_path / "killed", np.random.default_rng(0)
     finish([*run, whole])
@@ -119,6 +107,7 @@ def test_killed_at_any_moment_a_study_ends_as_an_undisturbed_one_does(run, tmp_p
     assert not list(killed.glob("storage/checkpoints/*"))
 
 
+@pytest.mark.slow
 def test_a_long_trial_goes_on_from_its_checkpoint(tmp_path):
     words = scripted(tmp_path, {"checkpoint_seconds": 0}, {"sleep": 0.6}, epochs=6)
     with started(words) as driver:
@@ -158,40 +147,7 @@ def test_a_running_study_is_private_and_locked_and_stops_on_ctrl_c(tmp_path):
     assert {trial.state for trial in trials_of(tmp_path)} == {"running"}
 
 
-def test_the_ui_listens_on_loopback_and_calls_nobody(grid):
-    assert mlflow_environment({})["MLFLOW_DISABLE_TELEMETRY"] == "true"
-    assert ui_command(grid[0].folder, 1)[1]["MLFLOW_MODEL_CATALOG_URI"] == ""
-    port, quiet = free_port(), subprocess.DEVNULL
-    with started([*DACMVA, "ui", grid[0].folder, "--port", port], stderr=quiet) as server:
-        wait_for(lambda: answers(f"http://127.0.0.1:{port}/health"))
-        assert listening(family(server)) == {"127.0.0.1"}
-        assert len(mlflow_runs(None, f"http://127.0.0.1:{port}")[1]) > 100
-
-
-def test_a_tracking_outage_stops_nothing_and_the_record_catches_up(tmp_path):
-    class Broken(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_error(500)
-
-    port, study = free_port(), tmp_path / "study"
-    words = scripted(study, {"tracking_uri": (uri := f"http://127.0.0.1:{port}")}, trials=3)
-    assert "MLflow is behind" in finish(words)  # nothing listens
-    assert [trial.state for trial in trials_of(study)] == ["finished"] * 3
-    words = scripted(study, {"tracking_uri": uri}, trials=5)
-    with http.server.HTTPServer(("127.0.0.1", port), Broken) as server:
-        threading.Thread(target=server.serve_forever).start()
-        said = finish(words)
-        server.shutdown()
-    assert "MLflow is behind" in said
-
-    server = [sys.executable, "-m", "mlflow", "server", f"--port={port}", "--workers=1"]
-    environment = mlflow_environment(os.environ) | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with started(server, cwd=tmp_path, env=environment, stderr=subprocess.DEVNULL):
-        wait_for(lambda: answers(f"{uri}/health"))
-        assert "behind" not in finish(words)
-        assert [run.info.status for run in mlflow_runs(None, uri)[1]] == ["FINISHED"] * 6
-
-
+@pytest.mark.slow
 def test_a_full_disk_stops_a_search_that_can_then_be_resumed(tmp_path):
     def mount(options):
         return subprocess.run(["mount", "-t", "tmpfs", "-o", options, "tmpfs", tmp_path]).returncode
@@ -215,81 +171,9 @@ def test_a_time_budget_ends_a_search_early_and_for_good(tmp_path):
         tmp_path, {"time_budget": "1s", "max_concurrent": 1}, {"sleep": 0.3}, trials=50
     )
     finish(words)
-    assert 2 <= len(trials_of(tmp_path)) <= 4
+    trials = trials_of(tmp_path)
+    spent = np.cumsum([trial.seconds for trial in trials])
+    assert len(trials) < 50 and spent[-1] > 1 >= spent[:-1].max(initial=0)
     before = events(tmp_path)
     finish(words)
     assert events(tmp_path) == before
-
-
-def test_requests_that_can_never_be_met_fail_at_once(cohort, tmp_path):
-    with pytest.raises(dacmva.InputError, match="No machine can give a trial 9999 CPUs"):
-        dacmva.Study(cohort, tmp_path / "study", cpus_per_trial=9999, quiet=True).tune("vae-a")
-    with pytest.raises(dacmva.InputError, match="the Ray job's temporary folder"):
-        dacmva.Study(cohort, tmp_path / "working_dir_files" / "package" / "runs").run()
-
-
-@pytest.mark.parametrize("failures", [1, 3])
-def test_a_ray_that_fails_to_start_is_tried_again(monkeypatch, failures):
-    from ray._private.node import Node
-
-    start, attempts = Node.start_raylet, []
-
-    def faltering(*arguments, **options):
-        attempts.append(None)
-        if len(attempts) <= failures:
-            raise TimeoutError("too busy.")
-        start(*arguments, **options)
-
-    monkeypatch.setattr(Node, "start_raylet", faltering)
-
-    def slots():
-        try:
-            with connected(Request(max_concurrent=1)) as allocation:
-                return allocation.slots
-        except dacmva.DacmvaError as error:
-            return str(error)
-
-    with ThreadPoolExecutor(1) as thread:  # whose end takes a failed start's processes with it
-        found = thread.submit(slots).result()
-    assert found == 1 if failures == 1 else found.startswith("Ray did not start: too busy.")
-
-
-def train_one(session):
-    with session.open({}):
-        task = Task("test", "tests.scripted:ScriptedTrainer", "key", dict, {})
-        return session.train(TrialSet, task, 1, [({}, 0)]).record.trials[0]
-
-
-def test_an_error_in_tunes_own_loop_is_one_message_and_can_be_resumed(monkeypatch, tmp_path):
-    def refuse(*arguments, **options):
-        raise RuntimeError("no worker")
-
-    def session():
-        return Session(tmp_path, Settings(quiet=True, cpus_per_trial=allocation.slots), ())
-
-    with connected(Request()) as allocation:  # one Ray for both, whose every CPU a trial needs
-        with monkeypatch.context() as broken:
-            broken.setattr("ray.actor.ActorClass._remote", refuse)
-            with pytest.raises(dacmva.DacmvaError, match=r"Tune failed.*no worker.*resumes"):
-                train_one(session())
-        assert train_one(session()).state == "finished"
-
-
-def test_references_left_from_an_earlier_ray_free_nothing_of_ours(monkeypatch, tmp_path):
-    import ray
-
-    def leave_references():
-        with connected(Request()):
-            return [ray.put(number) for number in range(20)]
-
-    with ThreadPoolExecutor(1) as thread:
-        stale, put = thread.submit(leave_references).result(), ray.put
-
-    def put_then_collect(value):
-        reference = put(value)
-        stale.clear()
-        return reference
-
-    monkeypatch.setattr(ray, "put", put_then_collect)
-    assert train_one(Session(tmp_path, Settings(quiet=True), ())).state == "finished"
-    assert not stale

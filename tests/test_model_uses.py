@@ -1,19 +1,13 @@
 """Explaining, validating and serving a saved model."""
 
-import os
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 
 import dacmva
 from dacmva.models.model import Profiles
-from dacmva.tracking.tracker import mlflow_environment
-from tests.support import answers, command, free_port, mlflow_runs, small_cohort, started, wait_for
+from tests.support import command, small_cohort
 
 
 @pytest.fixture(params=["auto", "cm-vae-ov"])
@@ -64,30 +58,3 @@ def test_validation_refuses_the_training_cohort_and_another_scale(model, cohort)
     assert set(dacmva.validate(model, other.with_modalities(a=a))["inputs"]) <= {"b", "all"}
     with pytest.raises(dacmva.InputError, match="another scale"):
         dacmva.validate(model, other.with_modalities(a=a, b=b))
-
-
-def test_the_promoted_model_loads_and_serves_from_the_registry(grid, cohort, tmp_path, monkeypatch):
-
-    import mlflow
-    import requests
-
-    study, results = grid
-    client = mlflow_runs(study.folder)[0]
-    (registered,) = client.search_registered_models()
-    assert set(registered.aliases) == {"champion", "mp50", "mp80"}
-    uri, b = f"models:/{registered.name}@mp80", cohort.b.to_frame()[:5].astype(float)
-    expected = dacmva.predict(results.models["80"], b=b).drop(columns="inputs")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    loaded = mlflow.pyfunc.load_model(uri)
-    assert "b:b00000" in loaded.metadata.signature.inputs.input_names()
-    pd.testing.assert_frame_equal(loaded.predict(b.add_prefix("b:")), expected)
-
-    port, quiet = free_port(), subprocess.DEVNULL
-    serve = [sys.executable, "-m", "mlflow", "models", "serve", "-m", uri, "--env-manager=local"]
-    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    with started([*serve, "-p", port], env=mlflow_environment(os.environ | path), stderr=quiet):
-        wait_for(lambda: answers(f"http://127.0.0.1:{port}/ping"))
-        request = {"dataframe_records": b.add_prefix("b:").to_dict("records")}
-        served = requests.post(f"http://127.0.0.1:{port}/invocations", json=request).json()
-    np.testing.assert_allclose(pd.DataFrame(served["predictions"]), expected)

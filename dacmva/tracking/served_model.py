@@ -10,7 +10,7 @@ import dacmva
 
 
 class ServedModel(PythonModel):
-    """Input columns are `a:FEATURE`, `b:FEATURE` and `covariates:NAME`, one row a patient."""
+    """Input columns are `MODALITY:FEATURE` and `covariates:NAME`, one row a patient."""
 
     def load_context(self, context: Any) -> None:
         self.model = dacmva.Model.load(context.artifacts["model"])
@@ -20,14 +20,14 @@ class ServedModel(PythonModel):
             pd.Index([f"row{n}" for n in range(len(model_input))], name="patient")
         )
 
-        def part(prefix: str) -> pd.DataFrame | None:
-            table = rows.filter(regex=f"^{prefix}:").dropna(how="all")
-            return (
-                None if table.empty else table.rename(columns=lambda name: name.partition(":")[2])
-            )
-
-        table = dacmva.predict(self.model, part("a"), part("b"), part("covariates"))
-        return table.drop(columns="inputs").reindex(rows.index).set_axis(model_input.index)
+        tables: dict[str, Any] = {}
+        for name in (*self.model.scalers, "covariates"):
+            own = rows.columns[rows.columns.str.startswith(f"{name}:")]
+            table = rows[own].set_axis(own.str.removeprefix(f"{name}:"), axis=1).dropna(how="all")
+            tables |= {} if table.empty else {name: table.infer_objects()}
+        clinical = tables.pop("covariates", None)
+        table = dacmva.predict(self.model, **tables, clinical=clinical)
+        return table.select_dtypes("number").reindex(rows.index).set_axis(model_input.index)
 
 
 set_model(ServedModel())

@@ -9,14 +9,20 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import quote
+
+from dacmva.errors import InputError
+from dacmva.tracking.relocation import default_uri
 
 URI_VARIABLE = "DACMVA_TRACKING_URI"  # not an argument, since a URI may hold a password
 LOG = "tracking.log"
+HAS_MESSAGE = 3  # the follower's exit status when the last line of its log is for the user
 
 
-def default_uri(study: Path) -> str:
-    return f"sqlite:///{quote(study.resolve().as_posix(), safe='/: ')}/mlflow.db"
+def behind(study: Path) -> str:
+    return (
+        f"MLflow is behind (see {study / LOG}). No result is lost: it catches up the next time "
+        "that this command runs."
+    )
 
 
 def mlflow_environment(inherited: Mapping[str, str]) -> dict[str, str]:
@@ -34,6 +40,11 @@ def mlflow_environment(inherited: Mapping[str, str]) -> dict[str, str]:
 @contextmanager
 def tracking(study: Path, uri: str | None, say: Callable[[str], None]) -> Iterator[None]:
     """The follower runs until its input closes, which also happens if the driver is killed."""
+    if uri and uri.startswith("databricks"):
+        raise InputError(
+            "--tracking-uri does not take Databricks. Give an MLflow server (https://...) or a "
+            "database (sqlite:///...)."
+        )
     with (study / LOG).open("w") as log:
         follower = subprocess.Popen(
             [sys.executable, "-m", "dacmva.tracking.follower", str(study)],
@@ -56,8 +67,7 @@ def tracking(study: Path, uri: str | None, say: Callable[[str], None]) -> Iterat
             pass
         finally:
             follower.kill()
-        if follower.wait():
-            say(
-                f"MLflow is behind (see {study / LOG}). No result is lost: it catches up the next "
-                "time that this command runs."
-            )
+        if follower.wait() == HAS_MESSAGE:
+            say((study / LOG).read_text(errors="replace").splitlines()[-1])
+        elif follower.returncode:
+            say(behind(study))

@@ -5,18 +5,25 @@ import sys
 from pathlib import Path
 
 from dacmva.errors import InputError
-from dacmva.tracking.tracker import default_uri, mlflow_environment
+from dacmva.tracking.relocation import ARTIFACTS, DATABASE, default_uri, relocate
+from dacmva.tracking.tracker import mlflow_environment
 from dacmva.util.folders import read_manifest
+
+
+def ui_address(port: int) -> str:
+    """The page of the study's runs, in the view whose menu has the model registry."""
+    return f"http://127.0.0.1:{port}/#/experiments/1/runs?workflowType=machine_learning"
 
 
 def ui_command(study: Path, port: int) -> tuple[list[str], dict[str, str]]:
     """The command and environment of a server that listens on loopback only."""
     read_manifest(study, "study")
-    if not (study / "mlflow.db").exists():
+    if not (study / DATABASE).exists():
         raise InputError(f"{study} has no mlflow.db. If it used --tracking-uri, open that server.")
+    relocate(study)
     options = {
         "backend-store-uri": default_uri(study),
-        "artifacts-destination": str((study / "mlartifacts").resolve()),
+        "artifacts-destination": str((study / ARTIFACTS).resolve()),
         "host": "127.0.0.1",
         "port": str(port),
         "workers": "1",
