@@ -17,7 +17,10 @@ setup_commands:
   # Without this file, a Ray head asks cloud metadata addresses who hosts it.
   - test -e ~/ray_bootstrap_config.yaml || echo '{}' > ~/ray_bootstrap_config.yaml
 head_start_ray_commands:
-  - RAY_AUTH_MODE=token ray start --head --port=6379 --disable-usage-stats
+  - ray stop
+  # At Ray's own niceness of 15, any other busy process starves the workers.
+  - RAY_worker_niceness=0 RAY_AUTH_MODE=token ray start --head --port=6379 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
-  - RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379
+  - ray stop
+  - RAY_worker_niceness=0 RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379

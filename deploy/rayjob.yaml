@@ -1,5 +1,5 @@
-# For KubeRay. IMAGE must have dacmva installed, and the claim must be ReadWriteMany, with the
-# cohort on it. A retry runs the same command, which resumes the study.
+# For KubeRay 1.5.1 or later. IMAGE must have dacmva installed, and the claim must be ReadWriteMany,
+# with the cohort on it. A retry runs the same command, which resumes the study.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

@@ -11,8 +11,10 @@
 set -euo pipefail
 
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
-export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
+export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_UV_RUN_RUNTIME_ENV=0
 export RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/
+export RAY_worker_niceness=0 # at Ray's 15, any other busy process starves the workers
+export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK # some versions of srun do not inherit it
 head=$(hostname) # this script runs on the first node
 address="$head:$((20000 + SLURM_JOB_ID % 10000))"
 

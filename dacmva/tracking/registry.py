@@ -138,7 +138,7 @@ def _save_pyfunc(folder: Path, target: str) -> None:
     signature = _signature(Model.load(folder))
     with safe_open(folder / WEIGHTS, "numpy") as weights:
         onnx = any("onnx" in name for name in weights.keys())  # noqa: SIM118
-    libraries = [*REQUIREMENTS, *["onnxruntime"] * onnx]
+    libraries = [*REQUIREMENTS, *["onnx"] * onnx]
     mlflow.pyfunc.save_model(
         target,
         python_model=str(Path(__file__).with_name("served_model.py")),

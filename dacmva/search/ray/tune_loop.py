@@ -5,20 +5,19 @@ Every `Tuner.fit` starts new workers, which import PyTorch again, so there is on
 """
 
 import logging
-import tempfile
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-import ray
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from dacmva.errors import RESUME, DacmvaError
 from dacmva.search.job import Job, JobSource
+from dacmva.search.ray import internals
 from dacmva.search.ray.cluster import Allocation
+from dacmva.search.ray.scratch import scratch_folder
 from dacmva.search.ray.trainable import StageTrainable
 
 if TYPE_CHECKING:
@@ -31,15 +30,15 @@ def run_experiment(engine: "Engine", allocation: Allocation) -> None:
     try:
         _fit(dispatch, allocation)
     except Exception as error:  # Tune raises nothing more particular
-        if dispatch.controller:  # on a Ray that outlives us, its workers would keep their CPUs
-            dispatch.controller._actor_manager.cleanup()
+        if dispatch.controller:
+            internals.release_workers(dispatch.controller)
         cause = error.__context__ or error  # Tune's clean-up often fails in its turn
         raise DacmvaError(f"Ray Tune failed: {cause!r}. {RESUME}") from error
 
 
 def _fit(dispatch: "_Dispatch", allocation: Allocation) -> None:
     resources = tune.PlacementGroupFactory([{"CPU": allocation.cpus, "GPU": allocation.gpus}])
-    with tempfile.TemporaryDirectory(prefix="dacmva-") as scratch, _quiet():
+    with scratch_folder() as scratch, _quiet():
         tune.Tuner(
             tune.with_resources(StageTrainable, resources),
             tune_config=tune.TuneConfig(
@@ -108,10 +107,9 @@ class _Scheduler(FIFOScheduler):
         self.dispatch, self.unreserved = dispatch, slots
 
     def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
-        # Tune ends a worker for which no trial is waiting, as happens between stages.
-        tune_controller._actor_cache.increase_max(trial.placement_group_factory, self.unreserved)
+        internals.keep_workers(tune_controller, trial, self.unreserved)
         self.unreserved, self.dispatch.controller = 0, tune_controller
-        _forget_ended_trials(tune_controller)
+        internals.forget_ended_trials(tune_controller)
 
     def choose_trial_to_run(self, tune_controller: Any) -> None:
         """Leave the order to Tune's queue; FIFO's own choice walks every trial ever run."""
@@ -130,16 +128,6 @@ class _Scheduler(FIFOScheduler):
                 source.on_crash(job, "its worker died (out of memory, or the machine was lost)")
 
 
-def _forget_ended_trials(controller: Any) -> None:
-    """Tune keeps every trial for good, and walks them all at each step."""
-    ended = controller._stopped_trials
-    controller._trials[:] = [trial for trial in controller._trials if trial not in ended]
-    controller._trials_to_cache.difference_update(ended)
-    for trial in ended:
-        controller._trial_metadata.pop(trial.trial_id, None)
-    ended.clear()
-
-
 class _Stopper(tune.Stopper):
     def __init__(self, dispatch: _Dispatch) -> None:
         self.dispatch = dispatch
@@ -150,16 +138,12 @@ class _Stopper(tune.Stopper):
     def stop_all(self) -> bool:
         closing = self.dispatch.engine.closing
         if closing and self.dispatch.running and self.dispatch.controller:
-            # Tune would wait ten seconds for workers in a long step, whose results nobody wants.
-            manager = self.dispatch.controller._actor_manager
-            for worker, _ in manager._live_actors_to_ray_actors_resources.values():
-                ray.kill(worker)
+            internals.kill_busy_workers(self.dispatch.controller)
         return closing
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    warnings.filterwarnings("ignore", module=r"ray\.")
     loggers = [logging.getLogger(name) for name in ("ray", "ray.tune", "ray.air", "ray.train")]
     levels = [logger.level for logger in loggers]
     for logger in loggers:
