@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import dacmva
-from dacmva.data.reading import frames
+from dacmva.data.reading import limits
 
 PATIENTS = 14
 
@@ -201,7 +201,7 @@ def in_memory(folder, a, b, clinical):
     data = mudata.MuData({"meth": anndata.AnnData(a), "rna": anndata.AnnData(b)})
     data.obs = clinical.reindex(data.obs.index)
     with pytest.raises(dacmva.InputError, match=r"Pass one, as in data\['meth'\]"):
-        dacmva.prepare(data, data, data)
+        dacmva.prepare(a, data, data)
     return [data["meth"], data["rna"], data]
 
 
@@ -267,10 +267,10 @@ def test_every_dropped_row_has_its_reason(tmp_path):
     dropped = pd.read_csv(tmp_path / "cohort" / "dropped.csv").groupby("id")["reason"].first()
     assert dropped.to_dict() == {
         ids[6]: "no measurements",
-        ids[7]: "negative time",
-        ids[8]: "no event status",
-        ids[9]: "in neither omics file",
-        "stranger": "not in the clinical table",
+        ids[7]: "kept without an outcome: negative time",
+        ids[8]: "kept without an outcome: no event status",
+        ids[9]: "in no omics file",
+        "stranger": "kept without an outcome: not in the clinical table",
         "event": "a feature that is the outcome itself",
     }
     assert (len(cohort.patients), cohort.has_b.sum()) == (PATIENTS - 3, 6)
@@ -380,7 +380,8 @@ def test_a_bad_file_gets_a_message_and_writes_nothing(tmp_path, which, change, m
 def test_unreadable_files_get_a_message(tmp_path, monkeypatch):
     a, b, clinical = truth()
     files = {
-        "wide.csv": (a.to_csv().encode("utf-16"), "Save it as UTF-8"),
+        "binary.csv": (bytes(range(256)), "Save it as UTF-8"),
+        "text.sav": (b"patient,x\n", "Cannot read"),
         "cut.csv.gz": (gzip.compress(a.to_csv().encode())[:-20], "Is it complete"),
         "text.parquet": (b"patient,x\n", "Cannot read"),
         "text.xlsx": (b"patient,x\n", "Cannot read"),
@@ -389,6 +390,6 @@ def test_unreadable_files_get_a_message(tmp_path, monkeypatch):
         (tmp_path / name).write_bytes(content)
         with pytest.raises(dacmva.InputError, match=message):
             dacmva.prepare(tmp_path / name, b, clinical)
-    monkeypatch.setattr(frames, "MOST_VALUES", 10)
+    monkeypatch.setattr(limits, "MOST_VALUES", 10)
     with pytest.raises(dacmva.InputError, match="the limit is"):
         dacmva.prepare(*retyped(str)(tmp_path, a, b, clinical))

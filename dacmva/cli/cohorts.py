@@ -2,18 +2,16 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import dacmva
 from dacmva.cli.application import app
-
-if TYPE_CHECKING:
-    pass
 
 
 @app.command(sort_key=1)
 def prepare(
     *,
+    modality: list[str] | None = None,
     a: Path | None = None,
     b: Path | None = None,
     clinical: list[Path],
@@ -21,6 +19,7 @@ def prepare(
     endpoint: str | None = None,
     time_column: str | None = None,
     time_unit: str | None = None,
+    start_column: str | None = None,
     event_column: str | None = None,
     event_value: str | None = None,
     id_column: str | None = None,
@@ -29,8 +28,10 @@ def prepare(
     centre_column: str | None = None,
     split_column: str | None = None,
     covariates: str = "",
+    features_from: list[str] | None = None,
     patients_in: str | None = None,
     duplicates: str = "error",
+    allow: str = "",
 ) -> None:
     """Turn your files into a cohort.
 
@@ -38,26 +39,30 @@ def prepare(
 
     Parameters
     ----------
+    modality
+        NAME=FILE, once for each modality: a table, or a download from GDC, Xena, cBioPortal or GEO.
     a
-        The plentiful modality: a table, or a download from GDC, Xena, cBioPortal or LinkedOmics.
+        Short for --modality a=FILE: the plentiful modality.
     b
-        The scarce modality. A cohort that only validates a model may leave out --a or --b.
+        Short for --modality b=FILE: the scarce modality.
     clinical
         The outcomes. Repeat the option for a follow-up file or a table of samples.
     out
         The cohort folder to write.
     endpoint
-        OS (the default), PFI, DSS, DFS and so on, where the file uses the usual column names.
+        OS (the default), PFI, DSS, DFS and so on, to find its columns or to name the event.
     time_column
-        The column of follow-up times.
+        The column of follow-up times, or of the dates on which follow-up ends.
     time_unit
         days, months or years, unless the file says so.
+    start_column
+        The column of dates on which follow-up starts.
     event_column
         The column that says who had the event.
     event_value
-        The value that marks the event, if the coding does not show it.
+        The value or values that mark the event, if the coding does not show it.
     id_column
-        The clinical table's column of patient ids.
+        The column of patient ids, in each file that has it. Put commas between several names.
     group_column
         The column of cancer types or other groups.
     groups
@@ -68,12 +73,17 @@ def prepare(
         A column of train, validation and test, in place of a random split.
     covariates
         Clinical columns to use as further inputs, such as age,stage.
+    features_from
+        NAME=FILE: keep only those features of modality NAME that FILE has too.
     patients_in
         rows or columns, if the ids cannot show it.
     duplicates
         For repeats that disagree: error, first, or drop.
+    allow
+        Checks that should not stop the command, as their messages name them.
     """
-    _describe(dacmva.prepare(**locals()), out)
+    options = dict(locals())
+    _describe(dacmva.prepare(modalities=options.pop("modality"), **options), out)
 
 
 @app.command(sort_key=12)
@@ -99,5 +109,4 @@ def download(source: Literal["tcga"], /, *, out: Path, cache: Path | None = None
 def _describe(cohort: "dacmva.Cohort", out: Path) -> None:
     print(*cohort.notes, cohort.describe(), sep="\n")
     print(f"Cohort:  {out} (dropped.csv lists all that was left out)")
-    command = "run" if (cohort.has_a & cohort.has_b).any() else "evaluate --model MODEL"
-    print(f"Next:    dacmva {command} --data {shlex.quote(str(out))}")
+    print(f"Next:    dacmva run --data {shlex.quote(str(out))}")

@@ -1,193 +1,237 @@
-"""From two omics sources and their clinical tables to a cohort."""
+"""From omics sources and their clinical tables to a cohort."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from dacmva.data.checks.leaks import outcome_copies, outcome_covariates
+from dacmva.data.checks.losses import check_lost_outcomes
+from dacmva.data.checks.pairing import check_pairing
+from dacmva.data.checks.twins import without_twins
 from dacmva.data.cohort import Cohort
 from dacmva.data.counts import log_counts, looks_like_counts
+from dacmva.data.joining import joined_matrices
 from dacmva.data.matrix import Matrix
 from dacmva.data.reading.block import Block
 from dacmva.data.reading.clinical import Clinical
 from dacmva.data.reading.frames import Source
-from dacmva.data.reading.ids import column_key, match
-from dacmva.data.reading.log import DUPLICATE_RULES, ReadLog
-from dacmva.data.reading.omics import (
-    orient_by_patients,
-    read_block,
-    to_matrix,
-)
-from dacmva.data.reading.outcomes import PER_YEAR, OutcomeOptions, is_multisurv, read_outcomes
+from dacmva.data.reading.id_columns import asked_column
+from dacmva.data.reading.ids import column_key
+from dacmva.data.reading.labels import in_groups, read_labels, with_labels
+from dacmva.data.reading.log import CHECKS, DUPLICATE_RULES, ReadLog
+from dacmva.data.reading.modalities import Modalities, holds_modalities, named_sources
+from dacmva.data.reading.omics import read_block
+from dacmva.data.reading.orientation import shared_features
+from dacmva.data.reading.outcome_columns import PER_YEAR, OutcomeOptions, is_outcome_name
+from dacmva.data.reading.outcomes import Outcomes, read_outcomes
 from dacmva.errors import InputError, check_choice, examples, suggest
+from dacmva.util.arrays import Array
 from dacmva.util.folders import check_writable
 from dacmva.util.options import listed
 
-GROUP_COLUMNS = ("project_id", "cancer type abbreviation", "cancer_type", "cancer")
-NOTHING = Matrix.empty()
-SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
+KEEP_WITHOUT_OUTCOME = False
 
 
 def prepare(
-    a: Source | None,
-    b: Source | None,
-    clinical: Source | Sequence[Source],
+    a: Source | Modalities | None = None,
+    b: Source | Sequence[Source] | None = None,
+    clinical: Source | Sequence[Source] | None = None,
     out: str | Path | None = None,
     *,
+    modalities: Modalities | None = None,
     endpoint: str | None = None,
     time_column: str | None = None,
     time_unit: str | None = None,
+    start_column: str | None = None,
     event_column: str | None = None,
     event_value: str | None = None,
-    id_column: str | None = None,
+    id_column: str | Sequence[str] | None = None,
     group_column: str | None = None,
     groups: str | Sequence[str] = (),
     centre_column: str | None = None,
     split_column: str | None = None,
     covariates: str | Sequence[str] = (),
+    features_from: Modalities | None = None,
     patients_in: str | None = None,
     duplicates: str = "error",
+    allow: str | Sequence[str] = (),
 ) -> Cohort:
     """Read files or data frames into a cohort, and save it to `out` if that is given.
 
-    The arguments are those of `dacmva prepare`.
+    The modalities are `a` and `b`, or a mapping or a MuData in place of both:
+
+        prepare("methylation.tsv", "mrna.csv", "clinical.csv")
+        prepare({"mrna": mrna, "protein": "rppa.tsv"}, "clinical.csv")
+        prepare(mudata)  # whose `obs` is the clinical table
+
+    The other arguments are the options of `dacmva prepare`. `features_from` is a mapping too.
     """
+    sources, clinical, out = _arguments(a, b, clinical, out, modalities)
+    references = named_sources(features_from, option="--features-from")
     check_choice("--time-unit", time_unit, (None, *PER_YEAR))
     check_choice("--patients-in", patients_in, (None, "rows", "columns"))
     check_choice("--duplicates", duplicates, DUPLICATE_RULES)
+    for check in listed(allow):
+        check_choice("--allow", check, CHECKS)
+    for name in references:
+        check_choice("--features-from", name, sources)
     if out is not None:
-        check_writable(Path(out), "cohort")
-    log = ReadLog(duplicates)
-    if a is None and b is None:
-        raise InputError(
-            "Give --a and --b, or one of them for a cohort that only validates a model."
-        )
-    blocks = {n: read_block(s, n, log) for n, s in {"A": a, "B": b}.items() if s is not None}
-    tables = Clinical(
-        clinical, (label for block in blocks.values() for label in block.ids()), log, id_column
-    )
-    outcomes, outcome_columns = read_outcomes(
-        tables, OutcomeOptions(endpoint, time_column, time_unit, event_column, event_value)
-    )
-    outcomes = _with_labels(tables, outcomes, group_column, centre_column, split_column)
-    outcomes = _in_groups(tables, outcomes, listed(groups))
-    outcome_keys = {column_key(name) for name in outcome_columns}
-    if leaking := [name for name in listed(covariates) if column_key(name) in outcome_keys]:
-        raise InputError(
-            f"--covariates names {examples(leaking)}, which is the outcome. Remove it."
-        )
-    extras = {name: tables.covariate(name, "--covariates") for name in listed(covariates)}
+        check_writable(Path(out), "cohort", [*sources.values(), *references.values(), *clinical])
 
-    # Each block is let go as its matrix is made, which halves the peak memory.
-    matrix_a, matrix_b = (
-        _matrix(blocks.pop(name), tables, outcomes.index, outcome_keys, patients_in)
-        if name in blocks
-        else NOTHING
-        for name in "AB"
+    log = ReadLog(duplicates, allowed=listed(allow))
+    blocks = {name: read_block(s, name, log, id_column=id_column) for name, s in sources.items()}
+    files = {name: block.name for name, block in blocks.items()}
+    tables = _clinical_tables(clinical, blocks, listed(id_column), log)
+    options = OutcomeOptions(
+        endpoint, time_column, time_unit, event_column, event_value, start_column
     )
-    measured = outcomes.index.isin(matrix_a.patients.union(matrix_b.patients))
-    log.drop(tables.name, outcomes.index[~measured], "in neither omics file")
-    outcomes = outcomes[measured]
-    _check_usable(tables, outcomes, matrix_a, matrix_b)
-    extra_table = pd.DataFrame(
-        {n: c.reindex(outcomes.index) for n, c in extras.items()}, outcomes.index
+    read = read_outcomes(tables, options)
+    labels = read_labels(tables, group_column, centre_column, split_column)
+    chosen = in_groups(tables.name, labels, listed(groups)) if listed(groups) else None
+
+    matrices = joined_matrices(blocks, tables, patients_in, chosen)
+    outcomes = _measured(tables, read, matrices, chosen)
+    for name, matrix in matrices.items():
+        matrix = _without_outcome(files[name], matrix, outcomes, read.columns, log)
+        matrices[name] = (
+            _shared(files[name], matrix, references[name], log) if name in references else matrix
+        )
+    plentiful = max(matrices, key=lambda name: len(matrices[name].patients))
+    for name in matrices.keys() - {plentiful}:
+        check_pairing(matrices[plentiful], matrices[name], (files[plentiful], files[name]), log)
+    kept = without_twins(matrices, files, outcomes, log)
+    outcomes = outcomes[np.any([outcomes.index.isin(ids) for ids in kept.values()], axis=0)]
+    if not KEEP_WITHOUT_OUTCOME:
+        outcomes = outcomes[outcomes["time"].notna()]
+    extras = _covariates(tables, listed(covariates), outcomes, read.columns)
+    for name, matrix in matrices.items():
+        matrices[name] = matrix = matrix.take(outcomes.index[outcomes.index.isin(kept[name])])
+        if looks_like_counts(matrix.values):
+            log.notes.append(f"{files[name]}: raw counts, stored as log2(1 + count)")
+            matrices[name] = log_counts(matrix)
+    _check_usable(tables, outcomes, matrices, files)
+
+    outcomes = with_labels(tables.name, outcomes, labels)
+    cohort = Cohort(
+        matrices, outcomes, extras, False, log.lines(), log.dropped_table(), read.endpoint
     )
-    modalities = {n: m for n, m in {"a": matrix_a, "b": matrix_b}.items() if m is not NOTHING}
-    cohort = Cohort(modalities, outcomes, extra_table, False, log.lines(), log.dropped_table())
     if out is not None:
         cohort.save(out)
     return cohort
 
 
-def _matrix(
-    block: Block, tables: Clinical, patients: pd.Index, outcome: set[str], patients_in: str | None
-) -> Matrix:
-    log, everyone = tables.log, tables.patients
-    labels, features, values = orient_by_patients(block, everyone, tables.samples, patients_in, log)
-    if leaking := [name for name in features if column_key(name) in outcome]:
-        log.drop(block.name, leaking, "a feature that is the outcome itself")
-        kept = [name not in leaking for name in features]
-        features, values = [name for name in features if name not in leaking], values[:, kept]
-
-    def clinical_ids(ids: list[str]) -> list[str | None]:
-        found = [everyone[place] if place >= 0 else None for place in match(ids, everyone)]
-        for id_, patient in zip(ids, found, strict=True):
-            if patient not in patients:
-                reason = (
-                    "no usable outcome, or not chosen" if patient else "not in the clinical table"
-                )
-                log.drop(block.name, [id_], reason)
-        return [patient if patient in patients else None for patient in found]
-
-    matrix = to_matrix(block.name, (labels, features, values), tables.samples, log, clinical_ids)
-    block.values = values = values[:0, :0].copy()
-    matrix = matrix.take(patients)
-    if looks_like_counts(matrix.values):
-        log.notes.append(f"{block.name}: raw counts, stored as log2(1 + count)")
-        return log_counts(matrix)
-    return matrix
+def _arguments(
+    a: Any, b: Any, clinical: Any, out: Any, modalities: Any
+) -> tuple[dict[str, Source], list[Source], str | Path | None]:
+    """A mapping or a MuData stands for both `a` and `b`, so what follows it moves up a place."""
+    if holds_modalities(a) and modalities is None:
+        if b is not None:
+            clinical, out = b, clinical if out is None else out
+        modalities, a, b = a, None, None
+    if not isinstance(out, str | Path | None):
+        raise InputError("After a mapping or a MuData come the clinical table and the folder.")
+    if not (sources := named_sources(modalities, a, b)):
+        raise InputError("Give at least one modality, with --modality NAME=FILE, --a or --b.")
+    if clinical is None and not hasattr(clinical := modalities, "obs"):
+        raise InputError("Give the table of outcomes with --clinical.")
+    return sources, list(clinical) if isinstance(clinical, list | tuple) else [clinical], out
 
 
-def _with_labels(
-    tables: Clinical,
-    outcomes: pd.DataFrame,
-    group: str | None,
-    centre: str | None,
-    split: str | None,
+def _clinical_tables(
+    sources: list[Source], blocks: dict[str, Block], id_names: list[str], log: ReadLog
+) -> Clinical:
+    labels = (label for block in blocks.values() for label in block.ids())
+    names = [name for block in blocks.values() for name, _ in block.id_columns()]
+    tables = Clinical(sources, labels, log, id_names, names)
+    everywhere = [(name, [""]) for name in (*names, *tables.id_names)]
+    for name in id_names:
+        if not asked_column(everywhere, [name]) and not tables.find(name):
+            known = [*names, *(column for table in tables.tables for column in table.cells)]
+            raise InputError(f"No file has a column {name!r} (--id-column). {suggest(name, known)}")
+    return tables
+
+
+def _measured(
+    tables: Clinical, read: Outcomes, matrices: dict[str, Matrix], chosen: pd.Index | None
 ) -> pd.DataFrame:
-    if not group and (found := tables.find(*GROUP_COLUMNS)):
-        group = str(found[1].name)
-    if not split and any(map(is_multisurv, tables.tables)):
-        split = "group"
-    for role, name in {"group": group, "centre": centre, "split": split}.items():
-        if name:
-            labels = tables.labels(*tables.require(name, f"--{role}-column"))
-            outcomes[role] = labels.reindex(outcomes.index).fillna("unknown").astype(str)
-            tables.log.notes.append(f"{role}: column {name!r}")
-    if split:
-        roles = outcomes["split"].str.casefold().map(SPLIT_WORDS)
-        if roles.isna().any():
-            wrong = outcomes["split"][roles.isna()]
+    """`time` and `event` of everyone with a profile. Without an outcome, the time is NaN."""
+    log, clinical = tables.log, pd.Index(tables.patients)
+    patients = sorted({patient for matrix in matrices.values() for patient in matrix.patients})
+    wanted = clinical if chosen is None else chosen
+    log.drop(tables.name, clinical.difference(wanted), "not in --groups")
+    log.drop(tables.name, wanted.difference(patients), "in no omics file")
+    outcomes = read.table.reindex(pd.Index(patients, name="patient"))
+    outcomes["fault"] = outcomes["fault"].fillna("no outcome")
+    outcomes.loc[~outcomes.index.isin(clinical), "fault"] = "not in the clinical table"
+    check_lost_outcomes(tables.name, outcomes, log)
+    for fault, lacking in outcomes[outcomes["time"].isna()].groupby("fault"):
+        log.drop_outcome(tables.name, lacking.index, str(fault))
+    return outcomes[["time"]].assign(event=(outcomes["event"] == 1) & outcomes["time"].notna())
+
+
+def _without_outcome(
+    source: str, matrix: Matrix, outcomes: pd.DataFrame, columns: list[str], log: ReadLog
+) -> Matrix:
+    keys = set(map(column_key, columns))
+    named = [name for name in matrix.features if column_key(name) in keys or is_outcome_name(name)]
+    leaking = outcome_copies(matrix, outcomes).union(named)
+    log.drop(source, leaking, "a feature that is the outcome itself")
+    return _with_features(source, matrix, ~matrix.features.isin(leaking), "but the outcome")
+
+
+def _shared(source: str, matrix: Matrix, reference: Source, log: ReadLog) -> Matrix:
+    block = read_block(reference, "--features-from", ReadLog("first"))
+    shared = shared_features(block, matrix.features)
+    log.notes.append(
+        f"{source}: kept the {shared.sum():,} of {len(shared):,} features that {block.name} has"
+    )
+    return _with_features(source, matrix, shared, f"in common with {block.name}")
+
+
+def _with_features(source: str, matrix: Matrix, kept: Array, lacking: str) -> Matrix:
+    if not kept.any():
+        raise InputError(f"{source} has no feature {lacking}. Check that it is the right file.")
+    if kept.all():
+        return matrix
+    return replace(matrix, features=matrix.features[kept], values=matrix.values.T[kept].T)
+
+
+def _covariates(
+    tables: Clinical, names: list[str], outcomes: pd.DataFrame, columns: list[str]
+) -> pd.DataFrame:
+    keys = set(map(column_key, columns))
+    if leaking := [name for name in names if column_key(name) in keys]:
+        raise InputError(
+            f"--covariates names {examples(leaking)}, which is the outcome. Remove it."
+        )
+    read = {name: tables.covariate(name, "--covariates").reindex(outcomes.index) for name in names}
+    covariates = pd.DataFrame(read, outcomes.index)
+    if leaking := outcome_covariates(covariates, outcomes) or [*filter(is_outcome_name, names)]:
+        tables.log.refuse(
+            "outcome-covariates",
+            f"--covariates names {examples(leaking)}, which gives the outcome away. Remove it.",
+        )
+    return covariates
+
+
+def _check_usable(
+    tables: Clinical, outcomes: pd.DataFrame, matrices: dict[str, Matrix], files: dict[str, str]
+) -> None:
+    for name, matrix in matrices.items():
+        if matrix.patients.empty:
+            raise InputError(f"No patient of {files[name]} is left. {' '.join(tables.log.lines())}")
+    if matrices.keys() == {"a", "b"}:
+        a, b = matrices["a"].patients, matrices["b"].patients
+        if a.intersection(b).empty:
             raise InputError(
-                f"{tables.name}: column {split!r} has {wrong.iloc[0]!r} for patient "
-                f"{wrong.index[0]!r}. Give every patient train, validation or test."
+                f"No patient has both modalities: A has {len(a):,} ({examples(a)}) and B has "
+                f"{len(b):,} ({examples(b)}). Paired patients are what links A to B; check that "
+                "both files use the same ids."
             )
-        outcomes["split"] = roles
-    return outcomes
-
-
-def _in_groups(tables: Clinical, outcomes: pd.DataFrame, groups: list[str]) -> pd.DataFrame:
-    if not groups:
-        return outcomes
-    if "group" not in outcomes:
-        raise InputError(
-            f"--groups needs a column of groups in {tables.name}: pass --group-column."
-        )
-
-    def short(name: str) -> str:
-        return name.casefold().removeprefix("tcga-")
-
-    known = outcomes["group"].map(short)
-    for name in groups:
-        if short(name) not in set(known):
-            choices = suggest(name, sorted(set(outcomes["group"])))
-            raise InputError(f"{tables.name} has no group {name!r} (--groups). {choices}")
-    chosen = known.isin([short(name) for name in groups])
-    tables.log.drop(tables.name, outcomes.index[~chosen], "not in --groups")
-    return outcomes[chosen]
-
-
-def _check_usable(tables: Clinical, outcomes: pd.DataFrame, a: Matrix, b: Matrix) -> None:
-    if a is not NOTHING and b is not NOTHING and a.patients.intersection(b.patients).empty:
-        raise InputError(
-            f"No patient has both modalities and an outcome: A has {len(a.patients):,} "
-            f"({examples(a.patients)}) and B has {len(b.patients):,} ({examples(b.patients)}). "
-            "Paired patients are what links A to B; check that both files use the same ids."
-        )
     if not outcomes["event"].any():
         raise InputError(
             f"{tables.name}: no patient had the event. Check --event-column and --event-value."

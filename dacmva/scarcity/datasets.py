@@ -14,7 +14,8 @@ from dacmva.data.reading.frames import Source, as_text
 from dacmva.data.reading.ids import column_key, loose_key
 from dacmva.data.reading.log import ReadLog
 from dacmva.data.reading.numbers import is_missing
-from dacmva.data.reading.omics import id_column, read_block
+from dacmva.data.reading.omics import read_block
+from dacmva.data.reading.orientation import id_column
 from dacmva.errors import InputError, examples, suggest
 from dacmva.util.arrays import Array, digest
 

@@ -11,7 +11,8 @@ from dacmva.data.reading.clinical import Clinical
 from dacmva.data.reading.frames import Source
 from dacmva.data.reading.ids import Samples, match
 from dacmva.data.reading.log import DUPLICATE_RULES, ReadLog
-from dacmva.data.reading.omics import orient_by_features, read_block, to_matrix
+from dacmva.data.reading.omics import read_block, to_matrix
+from dacmva.data.reading.orientation import orient_by_features
 from dacmva.data.scaling import Scaler
 from dacmva.errors import InputError, check_choice, examples
 from dacmva.models.model import Model, Profiles
@@ -40,7 +41,9 @@ def read_profiles(
         raise InputError(f"This model needs {' or '.join(f'--{name}' for name in model.scalers)}.")
     log.notes += [f"This model does not read --{n}." for n in given if n not in model.scalers]
     blocks = {n: read_block(s, n.upper(), log) for n, s in given.items() if n in model.scalers}
-    axes = {n: orient_by_features(block, model.scalers[n].features) for n, block in blocks.items()}
+    axes = {
+        n: orient_by_features(block, model.scalers[n].features, log) for n, block in blocks.items()
+    }
     labels = (label for samples, _, _ in axes.values() for label in samples)
     tables = None if clinical is None else Clinical(clinical, labels, log)
 

@@ -1,7 +1,8 @@
 """An omics source as a labelled block of numbers, before anyone knows which way round it lies."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -9,47 +10,81 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dacmva.data.reading.frames import as_text, check_size, index_as_column
+from dacmva.data.reading.frames import as_text, index_as_column
+from dacmva.data.reading.id_columns import (
+    UNNAMED,
+    Column,
+    asked_column,
+    counts_rows,
+    names_ids,
+    without_row_numbers,
+)
 from dacmva.data.reading.ids import PATIENT_COLUMNS, SAMPLE_COLUMNS, column_key
+from dacmva.data.reading.limits import check_size
 from dacmva.data.reading.numbers import NumberReader, numeric_share
-from dacmva.data.reading.sheet import PREVIEW_ROWS, Sheet
+from dacmva.data.reading.sheet import Sheet
 from dacmva.errors import InputError
 from dacmva.util.arrays import Array
 
 CELLS_PER_PASS = 1_000_000
+SPARE_COLUMNS = 3  # of numbers, at the left, that might turn out to be ids
+FEATURE_COLUMN = re.compile(
+    r"(gene|feature|probe|probeset|protein|transcript|analyte|marker|variable|cpg|mirna)"
+    r"(_?(id|name|symbol))?|symbol|name|hugo_symbol|entrez(_?gene)?(_?id)?"
+)
 LABEL_COLUMNS = {
-    *(*PATIENT_COLUMNS, *SAMPLE_COLUMNS, "hugo_symbol", "entrez_gene_id", "entity_stable_id"),
-    *("name", "description", "transcript_id", "unnamed_0", ""),
+    *(*PATIENT_COLUMNS, *SAMPLE_COLUMNS, "description", "chr", "chrom", "chromosome", "seqnames"),
+    *("unnamed_0", ""),
 }
 
-Labels = list[tuple[str, list[str]]]  # text columns, each with its name
+Labels = list[Column]
 
 
 @dataclass
 class Block:
-    """`values` is float32, with a row for each entry of a label column, and `columns`."""
+    """`values` is float32, with a row for each entry of a label column, and `columns`.
+
+    `spare` repeats as text the first columns of whole numbers. `id_names` is from --id-column.
+    """
 
     name: str
     labels: Labels
     columns: list[str]
     values: Array
+    spare: Labels = field(default_factory=list)
+    id_names: Sequence[str] = ()
+
+    def take(self, rows: list[int]) -> "Block":
+        def cut(columns: Labels) -> Labels:
+            return [(name, [cells[row] for row in rows]) for name, cells in columns]
+
+        return replace(
+            self, labels=cut(self.labels), values=self.values[rows], spare=cut(self.spare)
+        )
+
+    def id_columns(self) -> Labels:
+        """Every column that might hold the patients' ids."""
+        if asked := asked_column(self.labels, self.id_names):
+            return [asked]
+        distinct = [column for column in self.spare if len(set(column[1])) == len(column[1])]
+        return without_row_numbers(self.labels + distinct)
 
     def ids(self) -> list[str]:
         """Everything that might be a patient's id."""
-        return self.columns + [cell for _, cells in self.labels for cell in cells]
+        return self.columns + [cell for _, cells in self.id_columns() for cell in cells]
 
 
-def block_from_sheet(path: Path, sheet: Sheet, needs_ids: bool) -> Block:
+def block_from_sheet(path: Path, sheet: Sheet, needs_ids: bool, id_names: Sequence[str]) -> Block:
     width = len(sheet.header)
     previews = zip(
         *(cells + [""] * (width - len(cells)) for _, cells in sheet.preview), strict=True
     )
-    texts = _label_places(sheet.header, dict(enumerate(previews)), needs_ids)
+    texts = _label_places(sheet.header, dict(enumerate(previews)), needs_ids, id_names)
+    texts = sorted({*texts, *range(sheet.label_columns)})
     columns = [name for place, name in enumerate(sheet.header) if place not in texts]
-    if sheet.preview and sheet.delimiter:
-        cells = sheet.preview[-1][1]
-        check_size(path, path.stat().st_size / (1 + np.mean([len(cell) for cell in cells])))
     labels: Labels = [(sheet.header[place], []) for place in texts]
+    spare: Labels = [(name, []) for name in columns[:SPARE_COLUMNS]]
+    remarks: set[int] = set()
     numbers, parts = NumberReader(sheet.delimiter), [np.empty((0, len(columns)), np.float32)]
     while rows := list(islice(sheet.rows, max(1, CELLS_PER_PASS // width))):
         flat: list[str] = []
@@ -63,18 +98,49 @@ def block_from_sheet(path: Path, sheet: Sheet, needs_ids: bool) -> Block:
             for place, (_, column) in zip(reversed(texts), reversed(labels), strict=True):
                 column.append(cells.pop(place).strip())
             flat += cells
+        for place, (_, column) in enumerate(spare):
+            column += flat[place :: len(columns)]
 
         def where(cell: int) -> str:
             row, column = divmod(cell, len(columns))
             return f"{path}, line {rows[row][0]}, column {columns[column]!r}"
 
-        parts.append(numbers.read(flat, where).astype(np.float32).reshape(len(rows), len(columns)))
+        try:
+            part = numbers.read(_blanked(flat, remarks, len(columns)), where)
+        except InputError:
+            remarks |= _late_text(flat, parts)
+            part = numbers.read(_blanked(flat, remarks, len(columns)), where)
+        parts.append(part.astype(np.float32).reshape(len(rows), len(columns)))
         check_size(path, sum(part.size for part in parts))
     numbers.finish()
-    return Block(str(path), labels, columns, np.concatenate(parts))
+    if remarks:
+        labels += [(columns[place], [""] * sum(map(len, parts))) for place in sorted(remarks)]
+        columns = [name for place, name in enumerate(columns) if place not in remarks]
+        parts = [np.delete(part, list(remarks), axis=1) for part in parts]
+    return Block(str(path), labels, columns, np.concatenate(parts), _whole(spare), id_names)
 
 
-def block_from_frame(name: str, frame: pd.DataFrame, needs_ids: bool) -> Block:
+def _late_text(flat: list[str], parts: list[Array]) -> set[int]:
+    """Columns that were blank so far and now hold mostly words, as a column of remarks does."""
+    blank = np.all([np.isnan(part).all(axis=0) for part in parts], axis=0)
+    places = np.flatnonzero(blank).tolist()
+    return {place for place in places if numeric_share(flat[place :: len(blank)]) < 0.5}
+
+
+def _blanked(flat: list[str], places: set[int], width: int) -> list[str]:
+    for place in places:
+        flat[place::width] = [""] * (len(flat) // width)
+    return flat
+
+
+def _whole(columns: Labels) -> Labels:
+    stripped = ((name, [cell.strip() for cell in cells]) for name, cells in columns)
+    return [(name, cells) for name, cells in stripped if all(map(str.isdigit, cells))]
+
+
+def block_from_frame(
+    name: str, frame: pd.DataFrame, needs_ids: bool, id_names: Sequence[str]
+) -> Block:
     labels = index_as_column(frame)
     header = [str(column).strip() for column in frame.columns]
     untyped = {
@@ -82,8 +148,7 @@ def block_from_frame(name: str, frame: pd.DataFrame, needs_ids: bool) -> Block:
         for place, dtype in enumerate(frame.dtypes)
         if not pd.api.types.is_numeric_dtype(dtype)
     }
-    previews = {place: column[:PREVIEW_ROWS] for place, column in untyped.items()}
-    texts = _label_places(header, previews, needs_ids and not labels)
+    texts = _label_places(header, untyped, needs_ids and not labels, id_names)
     labels += [(header[place], as_text(frame.iloc[:, place])) for place in texts]
     places = [place for place in range(len(header)) if place not in texts]
     columns = np.empty((len(places), len(frame)), np.float32)
@@ -101,7 +166,9 @@ def block_from_frame(name: str, frame: pd.DataFrame, needs_ids: bool) -> Block:
                 f"{where(int(np.isinf(column).argmax()))} is not a finite number. "
                 "If it is the logarithm of 0, use log(1 + x)."
             )
-    return Block(name, labels, [header[place] for place in places], columns.T)
+    spare = [(header[place], as_text(frame.iloc[:, place])) for place in places[:SPARE_COLUMNS]]
+    names = [header[place] for place in places]
+    return Block(name, labels, names, columns.T, _whole(spare), id_names)
 
 
 def _frame_cell(name: str, column: str, row: int) -> str:
@@ -109,13 +176,21 @@ def _frame_cell(name: str, column: str, row: int) -> str:
 
 
 def _label_places(
-    header: list[str], previews: Mapping[int, Sequence[str]], needs_ids: bool
+    header: list[str],
+    previews: Mapping[int, Sequence[str]],
+    needs_ids: bool,
+    id_names: Sequence[str],
 ) -> list[int]:
     """The columns that name or describe the rows. If ids are needed, the first may have to."""
+    keys = LABEL_COLUMNS | set(map(column_key, id_names))
 
     def is_label(place: int) -> bool:
         cells = previews.get(place, ())
-        if column_key(header[place]) in LABEL_COLUMNS:
+        key = column_key(header[place])
+        if key in keys or FEATURE_COLUMN.fullmatch(key) or names_ids(key):
+            return True
+        # What R calls the row numbers of a file that it read and saved again.
+        if place < 2 and key in UNNAMED - {"1", "v1"} and counts_rows(list(cells)):
             return True
         # Most columns show at a glance that they are numbers.
         plain = bool(cells) and cells[0].lstrip("-").replace(".", "", 1).isdigit()

@@ -1,31 +1,68 @@
 """Clinical tables as text, joined by patient."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dacmva.data.reading.frames import Source, as_text, index_as_column, read_frame, source_name
-from dacmva.data.reading.ids import PATIENT_COLUMNS, SAMPLE_COLUMNS, Samples, column_key, loose_key
+from dacmva.data.reading.id_columns import (
+    Column,
+    asked_column,
+    counts_rows,
+    joining_column,
+    names_ids,
+)
+from dacmva.data.reading.ids import (
+    BARCODE,
+    PATIENT_COLUMNS,
+    SAMPLE_COLUMNS,
+    Samples,
+    column_key,
+    loose_key,
+)
 from dacmva.data.reading.log import ReadLog
-from dacmva.data.reading.numbers import NumberReader, is_missing, numeric_share
+from dacmva.data.reading.numbers import NumberReader, is_missing, missing_codes, numeric_share
+from dacmva.data.reading.sample_kinds import Kind, column_kinds
 from dacmva.data.reading.sheet import open_sheet, reading
 from dacmva.errors import InputError, examples, suggest
+from dacmva.util.options import listed
 
 MOST_LEVELS_OF_A_CODE = 10
+SEARCHED_COLUMNS = 300  # for ids, beside those that are named as ids
+ID_COLUMNS = (*PATIENT_COLUMNS, *SAMPLE_COLUMNS)
 
 
 @dataclass
 class Table:
-    """Stripped text. The index says where each row is in its file."""
+    """Stripped text. The index says where each row is in its file.
+
+    `kinds` tells each row's sample or diagnosis: the primary tumour, a later one, or no tumour.
+    """
 
     name: str
     cells: pd.DataFrame
     delimiter: str = ""
-    patients: pd.Series | None = None
+    patients: pd.Series = field(default_factory=pd.Series)
+    kinds: pd.Series = field(default_factory=pd.Series)
+
+    def keep(self, rows: pd.Series) -> None:
+        self.cells, self.patients, self.kinds = (
+            x[rows] for x in (self.cells, self.patients, self.kinds)
+        )
+
+    def preferred(self, among: pd.Series | bool = True) -> pd.Series:
+        """Whether each row is of the best kind that its patient has among the given rows."""
+        kinds = self.kinds.where(pd.Series(among, self.kinds.index))
+        return kinds == kinds.groupby(self.patients).transform("min")
+
+    def columns(self) -> list[Column]:
+        """Those that might hold ids or describe samples."""
+        named = enumerate(self.cells.columns)
+        places = [place for place, name in named if place < SEARCHED_COLUMNS or names_ids(name)]
+        return [(self.cells.columns[place], self.cells.iloc[:, place].tolist()) for place in places]
 
     def find(self, *names: str) -> pd.Series | None:
         """The first of these columns: by its exact name, else whatever its case and punctuation."""
@@ -59,27 +96,33 @@ class Clinical:
         sources: Source | Sequence[Source],
         omics_labels: Iterable[str],
         log: ReadLog,
-        id_column: str | None = None,
+        id_column: str | Sequence[str] | None = None,
+        omics_id_names: Collection[str] = (),
     ) -> None:
         several = sources if isinstance(sources, list | tuple) else [sources]
         self.tables = [_read_table(source) for source in several]
         self.name, self.log = " and ".join(table.name for table in self.tables), log
-        self.samples = Samples()
+        self.samples, self.id_names = Samples(), list[str]()
+        self._asked, self._theirs = listed(id_column), omics_id_names
+        labels = set(omics_labels)
+        known = self.samples.keys(labels)
         for table in self.tables:
-            _learn_samples(table, self.samples)
-        known = self.samples.keys(omics_labels)
-        if id_column:
-            self.require(id_column, "--id-column")
+            self._turn(table, known)
+            self._learn_samples(table, known)
+        known = self.samples.keys(labels) if self.samples.patients else known
         for table in self.tables:
-            self._assign_patients(table, known, id_column)
+            self._assign_patients(table, known)
 
     @property
     def patients(self) -> list[str]:
         return list(pd.concat([table.patients for table in self.tables]).unique())
 
     def find(self, *names: str) -> tuple[Table, pd.Series] | None:
-        found = ((table, table.find(name)) for name in names for table in self.tables)
-        return next(((table, column) for table, column in found if column is not None), None)
+        return next((found for name in names for found in self.find_all(name)), None)
+
+    def find_all(self, *names: str | None) -> list[tuple[Table, pd.Series]]:
+        found = ((table, table.find(name)) for name in names if name for table in self.tables)
+        return [(table, column) for table, column in found if column is not None]
 
     def require(self, name: str, option: str) -> tuple[Table, pd.Series]:
         if found := self.find(name):
@@ -87,10 +130,24 @@ class Clinical:
         known = (column for table in self.tables for column in table.cells.columns)
         raise InputError(f"{self.name} has no column {name!r} ({option}). {suggest(name, known)}")
 
+    def numbers(self, table: Table, column: pd.Series) -> pd.Series:
+        """A column's numbers, with gaps in place of codes such as 999."""
+        values = table.numbers(column)
+        if codes := missing_codes(values.to_numpy()):
+            self.log.notes.append(
+                f"{table.name}: {' and '.join(f'{code:g}' for code in codes)} in column "
+                f"{column.name!r} cannot be real, and count as missing "
+                f"({values.isin(codes).sum():,} rows)"
+            )
+        return values.mask(values.isin(codes))
+
     def per_patient(self, table: Table, values: pd.DataFrame, what: str) -> pd.DataFrame:
-        """Each patient's one complete row of `values`, once repeats are settled."""
-        assert table.patients is not None
-        rows = values.set_axis(pd.Index(table.patients, name="patient")).dropna()
+        """Each patient's one complete row of `values`, which is the primary tumour's."""
+        rows = values.set_axis(pd.Index(table.patients, name="patient"))
+        return self.settle(table, rows[table.preferred().to_numpy()].dropna(), what)
+
+    def settle(self, table: Table, rows: pd.DataFrame, what: str) -> pd.DataFrame:
+        """One of the `rows` for each patient in their index, by the rule for repeats."""
         rows = rows[~rows.reset_index(allow_duplicates=True).duplicated().to_numpy()]
         repeated = rows.index.duplicated()
         left_out = self.log.settle(table.name, list(rows.index[repeated].unique()), what)
@@ -109,34 +166,87 @@ class Clinical:
         if numeric is None:
             share = numeric_share(column)
             # A stray word among many numbers is a mistake; among a few, it is one more level.
-            numeric = share == 1 or (share > 0.5 and column.nunique() > MOST_LEVELS_OF_A_CODE)
+            levels = MOST_LEVELS_OF_A_CODE * (1 if share > 0.95 else 2)
+            numeric = share == 1 or (share > 0.5 and column.nunique() > levels)
         if not numeric:
             return self.labels(table, column)
-        values = table.numbers(column).to_frame()
+        values = self.numbers(table, column).to_frame()
         return self.per_patient(table, values, f"values of {name!r}").iloc[:, 0]
 
-    def _assign_patients(self, table: Table, known: set[str], id_column: str | None) -> None:
-        def overlap(labels: Iterable[str]) -> int:
-            return self.samples.count_known(labels, known)
+    def _turn(self, table: Table, known: set[str]) -> None:
+        """Put the patients in rows, if the header holds their ids."""
+        cells, asked = table.cells, any(table.find(name) is not None for name in self._asked)
+        across = 0 if asked else self.samples.count_known(cells.columns[1:], known)
+        if across > max(len(cells), cells.shape[1] / 20):
+            table.cells = _transposed(cells)
 
-        ids: Any = table.find(id_column) if id_column else None
-        if ids is None:
-            if overlap(table.cells.columns[1:]) > max(len(table.cells), table.cells.shape[1] / 20):
-                table.cells = _transposed(table.cells)
-            named: list[Any] = [table.find(name) for name in (*PATIENT_COLUMNS, *SAMPLE_COLUMNS)]
-            named = [column for column in named if column is not None]
-            # Other columns come last and only by most matches: days can pass for numeric ids.
-            others = [column for _, column in table.cells.items()]
-            ids = next((column for column in named if overlap(column)), None)
-            if ids is None:
-                ids = max(named[:1] + others, key=overlap)
-        blank = ids.map(is_missing).to_numpy(bool)
-        self.log.drop(table.name, ids.index[blank], "no patient id")
-        table.cells, table.patients = table.cells[~blank], ids[~blank].map(self.samples.patient)
+    def _id_column(self, table: Table, known: set[str]) -> Column | None:
+        columns = table.columns()
+        return asked_column(columns, self._asked) or joining_column(
+            table.name, columns, self.samples, known, self._theirs, ID_COLUMNS
+        )
+
+    def _learn_samples(self, table: Table, known: set[str]) -> None:
+        """Learn whose each sample is, from a table that has a column of each."""
+        labels, patients = table.find(*SAMPLE_COLUMNS), table.find(*PATIENT_COLUMNS)
+        if patients is None:
+            return
+        if labels is None:
+            labels = self._unnamed_samples(table, patients, known)
+        if labels is None or (column_key(patients.name) == "id" and counts_rows(list(patients))):
+            return
+        owners = {loose_key(patient) for patient in patients}
+        given = ~(labels.map(is_missing) | patients.map(is_missing))
+        pairs = zip(labels[given].map(loose_key), patients[given], strict=True)
+        if shared := [s for s, p in pairs if s in owners and s != loose_key(p)]:
+            raise InputError(
+                f"{table.name}: {examples(shared)} name both a sample and another patient. Remove "
+                f"whichever of {labels.name!r} and {patients.name!r} the omics files do not use."
+            )
+        self.samples.learn_patients(labels[given], patients[given])
+        self.samples.learn_kinds(labels, _kinds(table, list(patients)))
+
+    def _unnamed_samples(
+        self, table: Table, patients: pd.Series, known: set[str]
+    ) -> pd.Series | None:
+        """The omics files' ids, if they are not the patients' and the difference matters."""
+        if column_key(patients.name) == "id" or not (ids := self._id_column(table, known)):
+            return None
+        labels = pd.Series(ids[1], patients.index, name=ids[0])
+        if labels.equals(patients) or BARCODE.fullmatch(labels.iloc[0]):
+            return None
+        own = patients[~patients.map(is_missing)]
+        several = labels[own.index].nunique() > own.nunique() > labels.nunique() / 5
+        links = len(self.tables) > 1 and not set(labels) & set(patients)
+        return labels if several or links else None
+
+    def _assign_patients(self, table: Table, known: set[str]) -> None:
+        columns = table.columns()
+        name, ids = self._id_column(table, known) or asked_column(columns, ID_COLUMNS) or columns[0]
+        self.id_names.append(name)
+        table.patients = pd.Series(map(self.samples.patient, ids), table.cells.index)
+        kinds = _kinds(table, list(table.patients))
+        if len(set(ids)) == len(ids) and set(kinds) & {Kind.NOT_TUMOUR}:
+            self.samples.learn_kinds(ids, kinds)
+        if (samples := table.find(*SAMPLE_COLUMNS)) is not None:
+            own = map(self.samples.kind, samples)
+            kinds = [
+                new if old == Kind.UNKNOWN else old for old, new in zip(kinds, own, strict=True)
+            ]
+        table.kinds = pd.Series(map(int, kinds), table.cells.index)
+        if (primary := table.find("diagnosis_is_primary_disease")) is not None:
+            table.kinds = primary.str.casefold().map({"true": 0, "false": 2}).fillna(table.kinds)
+        blank = pd.Series(map(is_missing, ids), table.cells.index, dtype=bool)
+        self.log.drop(table.name, table.cells.index[blank], "no patient id")
+        table.keep(~blank)
         if table.cells.empty:
             raise InputError(
                 f"{table.name} has no patient ids. Name their column with --id-column."
             )
+
+
+def _kinds(table: Table, patients: list[str]) -> list[Kind]:
+    return column_kinds(((column_key(name), cells) for name, cells in table.columns()), patients)
 
 
 def _read_table(source: Source) -> Table:
@@ -147,8 +257,12 @@ def _read_table(source: Source) -> Table:
             cells = np.array([column for _, column in columns], object).T
             places = [f"row {number + 1}" for number in range(len(frame))]
             return Table(name, pd.DataFrame(cells, places, [n.strip() for n, _ in columns]))
-        with open_sheet(path) as sheet:
+        with open_sheet(path, clinical=True) as sheet:
             rows, width = dict(sheet.rows), len(sheet.header)
+    # TCGA's biotab files have two more rows of header.
+    lines = list(rows)
+    if len(lines) > 2 and rows[lines[1]][0].startswith("CDE_ID"):
+        rows = {line: rows[line] for line in lines[2:]}
     padded = [
         [c.strip("\0").strip() for c in cells] + [""] * (width - len(cells))
         for cells in rows.values()
@@ -162,19 +276,3 @@ def _transposed(cells: pd.DataFrame) -> pd.DataFrame:
     turned = pd.DataFrame(cells.iloc[:, 1:].to_numpy().T, places, cells.iloc[:, 0].tolist())
     turned.insert(0, cells.columns[0], cells.columns[1:], allow_duplicates=True)
     return turned
-
-
-def _learn_samples(table: Table, samples: Samples) -> None:
-    labels, patients = table.find(*SAMPLE_COLUMNS), table.find(*PATIENT_COLUMNS)
-    if labels is None or patients is None:
-        return
-    owners = {loose_key(patient) for patient in patients}
-    pairs = [(loose_key(s), p) for s, p in zip(labels, patients, strict=True) if s and p]
-    if shared := [s for s, p in pairs if s in owners and s != loose_key(p)]:
-        raise InputError(
-            f"{table.name}: {examples(shared)} name both a sample and another patient. "
-            f"Remove whichever of {labels.name!r} and {patients.name!r} the omics files do not use."
-        )
-    samples.patients.update(pairs)
-    if (kinds := table.find("sample_type", "tissue_type")) is not None:
-        samples.normal.update(labels[kinds.str.contains("normal", case=False)].map(loose_key))

@@ -4,23 +4,32 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
+from dacmva.data.reading.sample_kinds import GDC_CODES, Kind, suffix_kind
 from dacmva.util.arrays import Array
 
-BARCODE = re.compile(r"TCGA[-._](\w\w)[-._]([^\W_]{4})(?:[-._](\d\d).*)?", re.IGNORECASE)
+BARCODE = re.compile(
+    r"(?i)(TCGA[-._]\w\w[-._][^\W_]{4}|TARGET[-._]\d\d[-._][^\W_]{6})(?:[-._](\d\d).*)?"
+)
+# Programs that count reads name each sample after its file: aligned/P7.sorted.bam.
+FILE_NAME = re.compile(
+    r"(?:.*[/\\])?(.+?)(?:[._]?aligned.*|[._](?:sorted|sort|dedup|markdup))*\.(?:bam|cram|cel)(?:\.gz)?"
+)
 GDC_PREFIX = re.compile(r"^(cases|demographic|diagnoses|follow_ups|project|samples)\.")
-FIRST_NORMAL_TYPE = 10
 
 # In order of preference.
 PATIENT_COLUMNS = (
     *("patient", "bcr_patient_barcode", "case_submitter_id", "submitter_id", "patient_id"),
-    *("patientid", "subject", "subject_id", "participant_id", "case_id", "id"),
+    *("patientid", "subject", "subject_id", "participant_id", "usubjid", "record_id", "case_id"),
+    "id",
 )
-SAMPLE_COLUMNS = ("sample", "sample_id", "sampleid")
+SAMPLE_COLUMNS = ("sample", "sample_id", "sampleid", "sample_submitter_id")
 
 Key = Callable[[str], str]
+Value = TypeVar("Value")
 
 
 def column_key(name: str) -> str:
@@ -37,7 +46,10 @@ def loose_key(label: str) -> str:
 
 def loosest_key(label: str) -> str:
     """A loose key without what R changes too: every mark becomes a dot, and 1000 becomes X1000."""
-    return loose_key(re.sub(r"^x(?=[\d.])", "", re.sub(r"[\W_]", ".", loose_key(label))))
+    key = loose_key(label)
+    if key.endswith(("am", "cel", "gz")) and (file := FILE_NAME.fullmatch(key)):
+        key = file[1]
+    return loose_key(re.sub(r"^x(?=[\d.])", "", re.sub(r"[\W_]", ".", key)))
 
 
 def match(labels: Iterable[str], known: Iterable[str]) -> Array:
@@ -68,21 +80,45 @@ def _by_unique_key(labels: Iterable[str], key: Key) -> dict[str, str]:
 
 @dataclass
 class Samples:
-    """Maps sample labels to patients: by TCGA barcode, or by a table that lists both."""
+    """Maps sample labels to patients: by TCGA or TARGET barcode, or by a table that lists both."""
 
-    patients: dict[str, str] = field(default_factory=dict)  # by the sample's loose key
-    normal: set[str] = field(default_factory=set)
+    # Both hold a sample under its loose key, and under its loosest.
+    patients: dict[str, str] = field(default_factory=dict)
+    kinds: dict[str, Kind] = field(default_factory=dict)
+
+    def learn_patients(self, labels: Iterable[str], patients: Iterable[str]) -> None:
+        for label, patient in zip(labels, patients, strict=True):
+            self.patients[loose_key(label)] = patient
+            self.patients.setdefault(loosest_key(label), patient)
+
+    def learn_kinds(self, labels: Iterable[str], kinds: Iterable[Kind]) -> None:
+        pairs = set(zip(labels, kinds, strict=True))
+        rows = Counter(label for label, _ in pairs)
+        for label, kind in pairs:
+            if kind != Kind.UNKNOWN and rows[label] == 1:
+                self.kinds[loose_key(label)] = kind
+                self.kinds.setdefault(loosest_key(label), kind)
 
     def patient(self, label: str) -> str:
         if code := BARCODE.fullmatch(label):
-            return f"TCGA-{code[1]}-{code[2]}".upper()
-        return self.patients.get(loose_key(label), label) if self.patients else label
+            return re.sub(r"[._]", "-", code[1]).upper()
+        return _look_up(self.patients, label, label)
 
-    def sample_type(self, label: str) -> int:
-        """TCGA's code: 1 to 9 for a tumour, 1 being the primary. A label without one has 0."""
-        if (code := BARCODE.fullmatch(label)) and code[3]:
-            return int(code[3])
-        return FIRST_NORMAL_TYPE if self.normal and loose_key(label) in self.normal else 0
+    def kind(self, label: str) -> Kind:
+        """What a sample is: by its barcode, or by a table that describes it."""
+        if (code := BARCODE.fullmatch(label)) and code[2]:
+            return GDC_CODES.get(int(code[2]), Kind.NOT_TUMOUR)
+        return _look_up(self.kinds, label, Kind.UNKNOWN)
+
+    def suffix(self, label: str) -> str | None:
+        """What a sample's label adds to its patient's id, or None if it is built otherwise."""
+        own, patient = loosest_key(label), loosest_key(self.patient(label))
+        return own.removeprefix(patient) if own.startswith(patient) else None
+
+    def preference(self, label: str) -> tuple[Kind, Kind, str]:
+        """Sorts a patient's samples so that the one to use comes first."""
+        suffix = self.suffix(label) if self.patients else None
+        return self.kind(label), suffix_kind(suffix) if suffix else Kind.UNKNOWN, label
 
     def count_known(self, labels: Iterable[str], known: set[str]) -> int:
         """How many distinct patients of `labels` are in `known`, which holds loose keys."""
@@ -90,3 +126,10 @@ class Samples:
 
     def keys(self, labels: Iterable[str]) -> set[str]:
         return {loosest_key(self.patient(label)) for label in set(labels)} - {""}
+
+
+def _look_up(table: dict[str, Value], label: str, default: Value) -> Value:
+    if not table:
+        return default
+    key = loose_key(label)
+    return table[key] if key in table else table.get(loosest_key(label), default)

@@ -12,10 +12,17 @@ from dacmva.util.arrays import Array
 MISSING = frozenset(
     {"", ".", "-", "--", "'--", "?", "na", "n/a", "#n/a", "n.a.", "na,na", "<na>", "nan", "null"}
     | {"not reported", "not available", "unknown", "missing", "[unknown]", "[not available]"}
-    | {"[not applicable]", "[not evaluated]", "[discrepancy]"}
+    | {"[not applicable]", "[not evaluated]", "[discrepancy]", "not applicable"}
+    | {"#null!", "#div/0!", "#value!", "#num!", "#ref!", "\\n", "unk", "nask", "asku", "navu"}
 )
 NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
 GROUPED = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 may be a thousand times 1.234
+# What statistics packages and registries write for a missing number.
+MISSING_CODES = (
+    *(9, 99, 888, 997, 998, 999, 999.9, 8888, 9998, 9999, 99999, 999999),
+    *(-1, -7, -8, -9, -77, -88, -99, -888, -999, -9999),
+)
+LEAST_TO_JUDGE = 10  # ordinary values, beside which a code can stand out
 
 Place = Callable[[int], str]  # where a cell is, for a message
 
@@ -28,6 +35,27 @@ def numeric_share(cells: Iterable[str]) -> float:
     """Of the cells that are not missing; 1 if all are."""
     text = _cleaned(pa.array(list(cells), pa.string())).drop_null()
     return pc.mean(pc.match_substring_regex(text, NUMBER)).as_py() if len(text) else 1.0
+
+
+def missing_codes(values: Array) -> list[float]:
+    """Those of a column's values, such as 999 or -9, that stand out as codes for a gap."""
+    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    suspect = np.isin(levels, MISSING_CODES)
+    others = levels[~suspect]
+    if counts[~suspect].sum() < LEAST_TO_JUDGE:
+        return []
+    low, high, commonest = others[0], others[-1], counts[~suspect & (levels != 0)].max(initial=1)
+
+    def is_code(value: float, count: int) -> bool:
+        if value < 0:  # unless it is the -1 of -1, 0 and 1
+            return bool(low >= 0 and (value < -1 or len(others) > 5))
+        if value == 9:
+            return bool(high <= 4 and low >= 0 and not (others % 1).any())
+        beyond = value > 2 * max(high, -low) or (count > 1 and value > 1.5 * high - 0.5 * low)
+        return bool(beyond or (count > 3 and count >= 3 * commonest and len(others) > 20))
+
+    pairs = zip(levels[suspect], counts[suspect], strict=True)
+    return [float(value) for value, count in pairs if is_code(value, count)]
 
 
 class NumberReader:

@@ -1,7 +1,8 @@
 """From any omics source to a matrix with one row a patient."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,33 +11,35 @@ import pyarrow as pa
 
 from dacmva.data.matrix import Matrix
 from dacmva.data.reading.block import Block, block_from_frame, block_from_sheet
-from dacmva.data.reading.feature_names import match_features
 from dacmva.data.reading.frames import Source, read_frame, source_name
-from dacmva.data.reading.ids import (
-    FIRST_NORMAL_TYPE,
-    PATIENT_COLUMNS,
-    SAMPLE_COLUMNS,
-    Samples,
-    column_key,
-    match,
-)
+from dacmva.data.reading.ids import PATIENT_COLUMNS, SAMPLE_COLUMNS, Samples, column_key
 from dacmva.data.reading.log import ReadLog
-from dacmva.data.reading.numbers import is_missing
+from dacmva.data.reading.long_table import check_wide, widened
+from dacmva.data.reading.orientation import Axes
 from dacmva.data.reading.per_sample import is_sample_sheet, read_gdc_download, read_patient_folder
+from dacmva.data.reading.sample_kinds import FURTHER_SAMPLE, Kind, column_kinds
 from dacmva.data.reading.sheet import open_sheet, reading
-from dacmva.errors import InputError, examples
+from dacmva.errors import InputError
 from dacmva.util.arrays import Array
+from dacmva.util.options import listed
 
-ID_COLUMNS = (*SAMPLE_COLUMNS, *PATIENT_COLUMNS)
+READ_TALLY = re.compile(r"__[a-z_]+|N_(unmapped|multimapping|noFeature|ambiguous)")  # HTSeq, STAR
+REPLICATE = re.compile(r"\.?(rep|t|s)?[\d.]*[a-c]?(\.im\d)?")  # P7-1, P7_rep2, P7b, P7-T01-IM5
+GAP_CODES = (-9999, -999, -99, 999, 9999)
 
-Axes = tuple[list[str], list[str], Array]  # samples, features, and values as samples x features
 
-
-def read_block(source: Source, role: str, log: ReadLog, needs_ids: bool = True) -> Block:
-    name = source_name(source, role)
+def read_block(
+    source: Source,
+    role: str,
+    log: ReadLog,
+    needs_ids: bool = True,
+    id_column: str | Sequence[str] | None = None,
+) -> Block:
+    """Read any source of measurements. `role` names one that is not a file, in messages."""
+    name, id_names = source_name(source, role), listed(id_column)
     with reading(path := Path(name)):
         if (frame := read_frame(source)) is not None:
-            block = block_from_frame(name, frame, needs_ids)
+            block = block_from_frame(name, frame, needs_ids, id_names)
             del frame
             pa.default_memory_pool().release_unused()  # or Arrow keeps a Parquet file's worth
         elif path.is_dir():
@@ -47,53 +50,11 @@ def read_block(source: Source, role: str, log: ReadLog, needs_ids: bool = True) 
                 block = (
                     read_gdc_download(path, sheet, log)
                     if gdc
-                    else block_from_sheet(path, sheet, needs_ids)
+                    else block_from_sheet(path, sheet, needs_ids, id_names)
                 )
     if not block.values.size:
         raise InputError(f"{name} holds no numbers. It needs ids, feature names and values.")
-    return block
-
-
-def orient_by_patients(
-    block: Block, patients: list[str], samples: Samples, patients_in: str | None, log: ReadLog
-) -> Axes:
-    """Patients lie along whichever axis holds the clinical table's ids."""
-    known = samples.keys(patients)
-    named = [label for label in block.labels if column_key(label[0]) in ID_COLUMNS]
-    named = [label for label in named if samples.count_known(label[1], known)]
-    ids = max(named or block.labels, key=lambda label: samples.count_known(label[1], known))
-    in_rows, in_columns = (samples.count_known(axis, known) for axis in (ids[1], block.columns))
-    if not (in_rows or in_columns):
-        raise InputError(
-            f"No patient id in {block.name} matches the clinical table. Its rows are "
-            f"{examples(ids[1])} and its columns {examples(block.columns)}; the clinical ids are "
-            f"{examples(patients)}. Use the same ids in both, or add a table that maps samples to "
-            "patients with a second --clinical."
-        )
-    row_share, column_share = in_rows / len(ids[1]), in_columns / len(block.columns)
-    if not patients_in and min(row_share, column_share) > max(row_share, column_share) / 2:
-        raise InputError(
-            f"Both the rows and the columns of {block.name} look like patient ids. "
-            "Pass --patients-in rows or --patients-in columns."
-        )
-    if patients_in == "columns" or (not patients_in and column_share > row_share):
-        return block.columns, _feature_names(block), block.values.T
-    if others := [label[0] for label in block.labels if label is not ids and label[0]]:
-        log.notes.append(f"{block.name}: ignored the text columns {examples(others)}")
-    return ids[1], block.columns, block.values
-
-
-def orient_by_features(block: Block, features: pd.Index) -> Axes:
-    """Keep the known features, under their known names. Patients lie along the other axis."""
-    down, across = (match_features(x, features) for x in (_feature_names(block), block.columns))
-    if len(set(down)) > len(set(across)):
-        labels, found, values = block.columns, down, block.values.T
-    else:
-        labels, found, values = id_column(block), across, block.values
-        name = next(name for name, cells in block.labels if cells is labels)
-        if match([name], features)[0] >= 0:
-            raise InputError(f"{block.name} has no patient ids. Put them in its first column.")
-    return labels, list(features[found[found >= 0]]), values[:, found >= 0]
+    return _primary_rows(widened(block, log), log) if needs_ids else block
 
 
 def to_matrix(
@@ -108,25 +69,85 @@ def to_matrix(
     `rename` gives each patient's final id, or None to leave the patient out.
     """
     labels, features, values = axes
+    if labels:
+        check_wide(name, labels, len(features))
     rows = _distinct(name, labels, values, log)
     columns = sorted(_distinct(name, features, values.T, log), key=features.__getitem__)
-    measured = np.isnan(values).sum(axis=1) < values.shape[1]
-    chosen: dict[str, int] = {}
-    # The lowest sample type is the primary tumour; then the first label in alphabetical order.
-    for row in sorted(rows, key=lambda row: (samples.sample_type(labels[row]), labels[row])):
-        if not measured[row]:
-            log.drop(name, [labels[row]], "no measurements")
-        elif samples.sample_type(labels[row]) >= FIRST_NORMAL_TYPE:
-            log.drop(name, [labels[row]], "not a tumour sample")
-        elif chosen.setdefault(samples.patient(labels[row]), row) != row:
-            log.drop(name, [labels[row]], "a further sample; the lowest type, then label, is used")
+    tallies = {feature for feature in features if READ_TALLY.fullmatch(feature)}
+    log.drop(name, sorted(tallies), "a tally of reads, not a feature")
+    columns = [column for column in columns if features[column] not in tallies]
+    chosen = _one_sample_each(name, labels, rows, values, samples, log)
     patients = sorted(chosen, key=chosen.__getitem__)
     kept = {new: chosen[old] for old, new in zip(patients, rename(patients), strict=True) if new}
     return Matrix(
         pd.Index(list(kept), dtype=str),
         pd.Index([features[column] for column in columns], dtype=str),
-        values.T[np.ix_(columns, list(kept.values()))].T,
+        _without_codes(name, values.T[np.ix_(columns, list(kept.values()))], log).T,
     )
+
+
+def _one_sample_each(
+    name: str, labels: list[str], rows: list[int], values: Array, samples: Samples, log: ReadLog
+) -> dict[str, int]:
+    """The row that stands for each patient."""
+    measured = np.isnan(values).sum(axis=1) < values.shape[1]
+    preferences = {row: samples.preference(labels[row]) for row in rows}
+    chosen: dict[str, int] = {}
+    undecided = []
+    for row in sorted(rows, key=preferences.__getitem__):
+        label, patient = labels[row], samples.patient(labels[row])
+        if not measured[row]:
+            log.drop(name, [label], "no measurements")
+        elif samples.kind(label) == Kind.NOT_TUMOUR:
+            log.drop(name, [label], "not a tumour sample")
+        elif (first := chosen.setdefault(patient, row)) != row:
+            log.drop(name, [label], FURTHER_SAMPLE)
+            suffixes = (samples.suffix(labels[one]) for one in (first, row))
+            replicates = all(x is not None and REPLICATE.fullmatch(x) for x in suffixes)
+            unknown = {*preferences[first][:2], *preferences[row][:2]} == {Kind.UNKNOWN}
+            if unknown and not replicates:
+                undecided.append(patient)
+    fix = "Add a SAMPLE_TYPE column (Primary, Metastasis, Normal) to the table of samples"
+    for patient in log.settle(name, sorted(set(undecided)), "samples of unknown kind", fix):
+        del chosen[patient]
+    return chosen
+
+
+def _primary_rows(block: Block, log: ReadLog) -> Block:
+    """Where the table itself describes its samples, the best kind that each patient has."""
+    by_key = {column_key(name): cells for name, cells in block.labels}
+    patients = next(
+        (by_key[key] for key in (*PATIENT_COLUMNS, *SAMPLE_COLUMNS) if key in by_key), None
+    )
+    if len(by_key) < 2 or not (patients := patients or block.labels[0][1]):
+        return block
+    kinds = column_kinds(by_key.items(), patients)
+    labels = next((by_key[key] for key in SAMPLE_COLUMNS if key in by_key), patients)
+    best: dict[str, tuple[Kind, str]] = {}
+    for patient, kind, label in sorted(zip(patients, kinds, labels, strict=True)):
+        best.setdefault(patient, (kind, label))
+    rows = []
+    for row, (patient, kind, label) in enumerate(zip(patients, kinds, labels, strict=True)):
+        if kind == Kind.NOT_TUMOUR:
+            log.drop(block.name, [label], "not a tumour sample")
+        elif (kind, label) != best[patient] and {kind, best[patient][0]} != {Kind.UNKNOWN}:
+            log.drop(block.name, [label], FURTHER_SAMPLE)
+        else:
+            rows.append(row)
+    return block if len(rows) == len(patients) else block.take(rows)
+
+
+def _without_codes(name: str, values: Array, log: ReadLog) -> Array:
+    """Blank a value such as -999 that lies far beyond every other."""
+    if not values.size:
+        return values
+    for extreme in (np.fmin, np.fmax):
+        if (code := extreme.reduce(values, axis=None)) in GAP_CODES:
+            coded = values == code
+            if 0 < 5 * extreme.reduce(values[~coded], initial=code / 1e9) / code < 1:
+                log.notes.append(f"{name}: {coded.sum():,} values of {code:g} count as missing")
+                values[coded] = np.nan
+    return values
 
 
 def _distinct(name: str, labels: list[str], values: Array, log: ReadLog) -> list[int]:
@@ -144,27 +165,3 @@ def _distinct(name: str, labels: list[str], values: Array, log: ReadLog) -> list
             log.drop(name, [label] * len(repeats), "an exact repeat")
     left_out = set(log.settle(name, conflicts, "values"))
     return [rows[0] for label, rows in places.items() if label not in left_out]
-
-
-def id_column(block: Block) -> list[str]:
-    """The column named as ids; else the first that is neither empty nor a row number."""
-    by_name = {column_key(name): cells for name, cells in reversed(block.labels)}
-    for key in ID_COLUMNS:
-        if key in by_name:
-            return by_name[key]
-    columns = [cells for _, cells in block.labels if any(cells)] or [block.labels[0][1]]
-    numbering = [[str(n + start) for n in range(len(columns[0]))] for start in (0, 1)]
-    return next((cells for cells in columns if cells not in numbering), columns[0])
-
-
-def _feature_names(block: Block) -> list[str]:
-    """cBioPortal's symbols may be blank or repeated, and then the Entrez id tells them apart."""
-    by_name = {column_key(name): cells for name, cells in block.labels}
-    if not {"hugo_symbol", "entrez_gene_id"} <= by_name.keys():
-        return id_column(block)
-    symbols, uses = by_name["hugo_symbol"], Counter(by_name["hugo_symbol"])
-    numbers = ("" if is_missing(number) else number for number in by_name["entrez_gene_id"])
-    return [
-        number if is_missing(symbol) else f"{symbol}|{number}" if uses[symbol] > 1 else symbol
-        for symbol, number in zip(symbols, numbers, strict=True)
-    ]

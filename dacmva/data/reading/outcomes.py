@@ -1,165 +1,161 @@
-"""Each patient's follow-up time in years, and whether it ended in the event."""
+"""Each patient's follow-up time in years, whether it ended in the event, and what the event is."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-import numpy as np
 import pandas as pd
 
 from dacmva.data.reading.clinical import Clinical, Table
-from dacmva.data.reading.ids import BARCODE, column_key, loose_key
+from dacmva.data.reading.dates import holds_dates
+from dacmva.data.reading.endpoints import ABBREVIATIONS, OF_DEATH, named_endpoint, spelt
+from dacmva.data.reading.events import read_events, vital_status
+from dacmva.data.reading.follow_up import combined, contact_records, duration_records
+from dacmva.data.reading.ids import column_key
 from dacmva.data.reading.numbers import is_missing
+from dacmva.data.reading.outcome_columns import (
+    CONTACT_DATE,
+    DAYS_TO_DEATH,
+    DEATH_DATE,
+    OutcomeColumns,
+    OutcomeOptions,
+    outcome_columns,
+)
 from dacmva.errors import InputError, examples
 
-PER_YEAR = {"days": 365.25, "months": 12.0, "years": 1.0}
-LONGEST_YEARS = 120
-EVENT_WORDS = {"1", "true", "yes", "y", "dead", "deceased", "died", "death", "event"}
-CENSORED_WORDS = {"0", "false", "no", "n", "alive", "living", "censored"}
-GDC_FOLLOW_UP = ("days_to_last_follow_up", "days_to_last_followup", "days_to_follow_up")
-PLAIN_TIMES = ("time", "survival_time", "survival", "overall_survival", "follow_up", "futime")
-PLAIN_EVENTS = ("event", "status", "vital_status", "dead", "death", "died")
+PARAMETER_COLUMNS = ("paramcd", "endpoint")
+VITAL_NAME = re.compile(r"(\w+_)?vital(_status)?|(os|survival|life|patient)_status|status|death\w*")
 
 
 @dataclass(frozen=True)
-class OutcomeOptions:
-    endpoint: str | None = None
-    time_column: str | None = None
-    time_unit: str | None = None
-    event_column: str | None = None
-    event_value: str | None = None
+class Outcomes:
+    """`table` has `time`, `event` (1, 0 or NaN) and `fault`, which says why a time is NaN."""
+
+    table: pd.DataFrame
+    columns: list[str]
+    endpoint: str
 
 
-def read_outcomes(clinical: Clinical, options: OutcomeOptions) -> tuple[pd.DataFrame, list[str]]:
-    """`time` and `event` by patient, and the names of the columns that they came from."""
-    time_name, event_name = _outcome_columns(clinical, options)
-    event_table, event_column = clinical.require(event_name, "--event-column")
-    event = _events(event_table, event_column, options.event_value)
-    if time_name is None:
-        table, unit, time_name = event_table, "days", "days_to_death"
-        time, read = _gdc_days(clinical, table, event), "days to death or to last follow-up"
-    else:
-        table, column = clinical.require(time_name, "--time-column")
-        if table is not event_table:
-            raise InputError(f"{time_name!r} and {event_name!r} must be in one clinical file.")
-        time, read = table.numbers(column), repr(column.name)
-        unit = _time_unit(table, column, time, options.time_unit)
-    if time.max() / PER_YEAR[unit] > LONGEST_YEARS:
-        raise InputError(
-            f"{table.name}, {time.idxmax()}: a follow-up of {time.max():g} {unit} is not "
-            "possible. Check that value and --time-unit."
+def read_outcomes(clinical: Clinical, options: OutcomeOptions) -> Outcomes:
+    """Every clinical patient's outcome, checked against whatever else the tables say of deaths."""
+    asked = options.endpoint and spelt(options.endpoint)
+    options = replace(options, endpoint=_keep_one_endpoint(clinical, asked))
+    columns = outcome_columns(clinical, options)
+    records = (duration_records if columns.time else contact_records)(clinical, columns, options)
+    endpoint = _endpoint(clinical, columns, options)
+    table = combined(records, fatal=(endpoint or "OS") in OF_DEATH)
+    if endpoint in (None, "OS"):
+        endpoint = _against_deaths(clinical, table, columns, named=bool(endpoint))
+    if endpoint != "OS":
+        clinical.log.notes.append(
+            f"endpoint: {endpoint}, not overall survival (--endpoint names it)"
         )
-    clinical.log.notes.append(f"outcome: {read} in {unit}, event from {event_column.name!r}")
-
-    rows = pd.DataFrame({"time": time.where(time >= 0) / PER_YEAR[unit], "event": event})
-    reason = np.select([time < 0, time.isna()], ["negative time", "no time"], "no event status")
-    reasons = pd.Series(reason, table.patients)[rows.isna().any(axis=1).to_numpy()]
-    outcomes = clinical.per_patient(table, rows, "outcomes").astype({"event": bool})
-    for patient, why in reasons[~reasons.index.duplicated()].items():
-        if patient not in outcomes.index:
-            clinical.log.drop(table.name, [patient], why)
-    return outcomes.sort_index(), [time_name, event_name]
+    _check_direction(clinical, table, columns)
+    return Outcomes(table.sort_index(), columns.names, endpoint)
 
 
-def is_multisurv(table: Table) -> bool:
-    return {"submitter_id", "project_id", "time", "event", "group"} <= set(table.cells.columns)
+def _keep_one_endpoint(clinical: Clinical, asked: str | None) -> str | None:
+    """In a table with a row for each patient and endpoint, as CDISC's, keep one endpoint's rows."""
+    for table in clinical.tables:
+        column = table.find(*PARAMETER_COLUMNS)
+        if column is None and table.patients.duplicated().any():
+            columns = (column for _, column in table.cells.items())
+            column = next((c for c in columns if set(c.str.upper()) <= set(ABBREVIATIONS)), None)
+        if column is None or not any(
+            named_endpoint(text) or column_key(column.name) == "paramcd" for text in set(column)
+        ):
+            continue
+        names = column.map(spelt)
+        wanted = asked or (names.iloc[0] if names.nunique() == 1 else "OS")
+        if not (rows := names.str.casefold() == wanted.casefold()).any():
+            raise InputError(
+                f"{table.name}: column {column.name!r} holds {examples(column.unique(), 9)}, and "
+                f"never {wanted!r}. Choose one with --endpoint."
+            )
+        table.keep(rows)
+        asked = wanted
+    return asked
 
 
-def _outcome_columns(clinical: Clinical, options: OutcomeOptions) -> tuple[str | None, str]:
-    """The time and event columns. No time column stands for GDC's several."""
-    end = options.endpoint or "OS"
-    pairs: list[tuple[str | None, str]] = [(f"{end}.time", end), (f"_{end}", f"_{end}_IND")]
-    pairs += [(f"{end}_{unit}", f"{end}_{e}") for unit in (*PER_YEAR, "time") for e in PLAIN_EVENTS]
-    if end.upper() == "OS":
-        if clinical.find("days_to_death") and clinical.find(*GDC_FOLLOW_UP):
-            pairs.append((None, "vital_status"))
-        times = [f"{stem}_{unit}" for stem in PLAIN_TIMES for unit in PER_YEAR] + [*PLAIN_TIMES]
-        times, events = ([n for n in names if clinical.find(n)] for names in (times, PLAIN_EVENTS))
-        given_time, given_event = options.time_column, options.event_column
-        times, events = (
-            [given_time] if given_time else times,
-            [given_event] if given_event else events,
-        )
-        if len(times) == len(events) == 1:  # more would be a guess
-            pairs.append((times[0], events[0]))
-    if options.time_column and options.event_column:
-        return options.time_column, options.event_column
-
-    def fits(name: str | None, given: str | None) -> bool:
-        if given:
-            clinical.require(given, "--time-column or --event-column")
-            return column_key(name or "") == column_key(given)
-        return name is None or clinical.find(name) is not None
-
-    for time, event in pairs:
-        if fits(time, options.time_column) and fits(event, options.event_column):
-            return time, event
-    columns = (column for table in clinical.tables for column in table.cells.columns)
-    raise InputError(
-        f"Cannot tell which columns of {clinical.name} hold the {end} outcome. Name them with "
-        f"--time-column and --event-column. Its columns are {examples(columns, 30)}."
+def _endpoint(clinical: Clinical, columns: OutcomeColumns, options: OutcomeOptions) -> str | None:
+    """As the user names it; else as the event's values, its column or the time's column do."""
+    shown = None
+    if columns.event:
+        shown = read_events(*clinical.require(columns.event, ""), options.event_value).endpoint
+    named = (
+        named_endpoint(name or "") for name in (columns.event, columns.time, columns.event_time)
     )
+    own = next(filter(None, named), None)
+    own = own if own not in (None, "OS") else shown or own
+    # Whatever it is called, an outcome that leaves out some deaths is not overall survival.
+    if options.endpoint == "OS" and own and own != "cause-specific":
+        return own
+    return options.endpoint or own
 
 
-def _time_unit(table: Table, column: pd.Series, time: pd.Series, given: str | None) -> str:
-    words = set(column_key(column.name).split("_"))
-    stated = {unit for unit in PER_YEAR if {unit, unit[:-1]} & words}
-    units = table.find(re.sub(r"time$", "", column.name) + ".unit", f"{column.name}_unit")
-    if units is not None:
-        stated |= set(units.str.casefold()) & PER_YEAR.keys()
-    stated |= {given} if given else set()
-    if len(stated) > 1:
-        raise InputError(
-            f"{table.name}: column {column.name!r} is said to be in "
-            f"{' and '.join(sorted(stated))}. Correct the file or --time-unit."
+def _against_deaths(
+    clinical: Clinical, outcomes: pd.DataFrame, columns: OutcomeColumns, named: bool
+) -> str:
+    """The endpoint, once the outcomes are held against other records of who died.
+
+    A few patients who disagree lose their outcome. Many show that the event is another one.
+    """
+    home, own = clinical.require(columns.names[0], "")
+    of_death = named or not columns.event or vital_status(own) is not None
+    for table, column, dead in _death_records(clinical, columns):
+        dead, event, time = dead.reindex(outcomes.index), outcomes["event"], outcomes["time"]
+        # A study that stops at five years censors those who died later.
+        at_horizon = (time == time.max()) & ((time == time.max()).sum() > 1)
+        missed = (dead == 1) & (event == 0) & time.notna() & ~at_horizon
+        extra = (dead == 0) & (event == 1)
+        many_missed = missed.sum() > max(2, (dead == 1).sum() / 10)
+        many_extra = extra.sum() > max(2, (event == 1).sum() / 10) and table is home
+        if many_missed and (many_extra or of_death or table is not home):
+            clinical.log.refuse(
+                "conflicting-status",
+                f"{table.name}: by column {column.name!r}, {missed.sum():,} patients have died "
+                f"({examples(outcomes.index[missed])}) whom {own.name!r} counts as censored. Check "
+                "--event-column and --event-value, give every table the same names for the time "
+                "and status columns, or name an endpoint other than death with --endpoint.",
+            )
+        elif (many_missed or many_extra) and not of_death:
+            return "DSS" if many_missed else "EFS"
+        elif missed.any():
+            fault = f"censored, yet dead by {column.name!r}"
+            outcomes.loc[missed, ["time", "fault"]] = float("nan"), fault
+    return "OS"
+
+
+def _death_records(
+    clinical: Clinical, columns: OutcomeColumns
+) -> Iterator[tuple[Table, pd.Series, pd.Series]]:
+    """The columns that were not read and say who died, each with 1, 0 or NaN by patient."""
+    used = set(map(column_key, columns.names))
+    for table in clinical.tables:
+        # A status without its time, as in a second table, was not read.
+        read = not columns.time or table.find(columns.time) is not None
+        for name, column in table.cells.items():
+            key, dead = column_key(name), None
+            if key in used and read:
+                continue
+            is_date = DEATH_DATE.search(key) and not CONTACT_DATE.search(key)
+            if key in DAYS_TO_DEATH or (is_date and holds_dates(column)):
+                given = ~column.map(is_missing) & ~column.str.fullmatch(r"-.*|0|9{3,}")
+                dead = None if given.all() else given.astype(float).where(given)
+            elif VITAL_NAME.fullmatch(key):
+                dead = vital_status(column)
+            if dead is not None:
+                yield table, column, dead.groupby(table.patients).max()
+
+
+def _check_direction(clinical: Clinical, outcomes: pd.DataFrame, columns: OutcomeColumns) -> None:
+    """Those who reach the end of a study together are its survivors."""
+    last = outcomes[outcomes["time"] == outcomes["time"].max()]
+    censored = (outcomes["event"] == 0).sum()
+    if len(last) >= max(8, len(outcomes) / 10) and (last["event"] == 1).all() and censored:
+        clinical.log.refuse(
+            "conflicting-status",
+            f"{clinical.name}: by column {columns.event!r}, all {len(last):,} patients with the "
+            "longest follow-up had the event on the same day, so it seems to mark the censored. "
+            "Pass --event-value with the value that marks the event.",
         )
-    if stated:
-        return stated.pop()
-    if is_multisurv(table):
-        return "years"
-    # Xena and LinkedOmics give TCGA's times in whole days; anyone else's could be in anything.
-    assert table.patients is not None
-    portal = re.fullmatch(r"(?i)\w+\.time|_\w+|overall_survival", column.name)
-    tcga = table.find("_PATIENT") is not None or all(map(BARCODE.fullmatch, table.patients))
-    if portal and tcga and time.max() > 365 and (time.dropna() % 1 == 0).all():
-        return "days"
-    raise InputError(
-        f"{table.name}: the unit of column {column.name!r} is unknown (its largest value is "
-        f"{time.max():g}). Pass --time-unit days, months or years."
-    )
-
-
-def _events(table: Table, column: pd.Series, event_value: str | None) -> pd.Series:
-    """1, 0 or NaN. cBioPortal's labels are read by their `0:` or `1:` prefix."""
-    codes = column.mask(column.map(is_missing)).map(
-        lambda cell: loose_key(re.sub(r"^(\d)(:.*|[.,]0+)$", r"\1", cell)), na_action="ignore"
-    )
-    seen = sorted(codes.dropna().unique())
-    where = f"{table.name}: column {column.name!r} holds {examples(seen, 6)}"
-    if event_value is not None:
-        wanted = loose_key(event_value.partition(":")[0])
-        if wanted not in seen:
-            raise InputError(f"{where}, and never {event_value!r}. Check --event-value.")
-        return (codes == wanted).astype(float).where(codes.notna())
-    inverted = "cens" in column.name.casefold() and not {"censored", "alive"} & set(seen)
-    if inverted or set(seen) - EVENT_WORDS - CENSORED_WORDS:
-        raise InputError(
-            f"{where}, which does not show who had the event. Pass --event-value with the value "
-            "that marks the event; any other then counts as censored."
-        )
-    return codes.isin(EVENT_WORDS).astype(float).where(codes.notna())
-
-
-def _gdc_days(clinical: Clinical, table: Table, event: pd.Series) -> pd.Series:
-    """Days to death for the dead, and the latest follow-up in any table for the living."""
-    assert table.patients is not None
-    visits = [
-        other.numbers(column).set_axis(other.patients)
-        for other in clinical.tables
-        for column in map(other.find, GDC_FOLLOW_UP)
-        if column is not None
-    ]
-    latest = table.patients.map(pd.concat(visits).groupby(level=0).max())
-    death = table.find("days_to_death")
-    if death is None:
-        raise InputError(f"{table.name} has 'vital_status' but no column 'days_to_death'.")
-    return table.numbers(death).where(event == 1, latest)

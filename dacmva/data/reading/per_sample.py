@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from dacmva.data.reading.block import Block
-from dacmva.data.reading.frames import check_size
 from dacmva.data.reading.ids import BARCODE, column_key
+from dacmva.data.reading.limits import check_size, check_text_size
 from dacmva.data.reading.log import ReadLog
+from dacmva.data.reading.sample_kinds import FURTHER_SAMPLE, KIND_COLUMN, Kind, described_kind
 from dacmva.data.reading.sheet import Sheet, reading
 from dacmva.errors import InputError, examples
 
@@ -23,11 +24,12 @@ def is_sample_sheet(sheet: Sheet) -> bool:
 def read_gdc_download(path: Path, sheet: Sheet, log: ReadLog) -> Block:
     """The files that a sample sheet lists, which lie beside it or in folders named by file id."""
     keys = [column_key(name) for name in sheet.header]
-    files, kinds, wanted = [], set(), False
+    samples, kinds, wanted = [], set(), False
     for _, cells in sheet.rows:
         row = dict(zip(keys, map(str.strip, cells), strict=False))
         kind, name = row.get("data_type", MEASUREMENTS[0]), Path(row.get("file_name", "")).name
         sample, case = (row.get(key, "").split(",")[0] for key in ("sample_id", "case_id"))
+        tissue = described_kind(text for key, text in row.items() if KIND_COLUMN.fullmatch(key))
         folders = (path.parent / Path(row["file_id"]).name, path.parent)
         places = (f / n for f in folders for n in (name, name.removesuffix(".gz")))
         wanted |= kind.casefold() in MEASUREMENTS
@@ -35,10 +37,10 @@ def read_gdc_download(path: Path, sheet: Sheet, log: ReadLog) -> Block:
             log.drop(str(path), [name], "neither gene expression nor methylation")
         elif not (file := next(filter(Path.is_file, places), None)):
             log.drop(str(path), [name], "the file is not beside the sample sheet")
-        elif "normal" in (row.get("sample_type", "") + row.get("tissue_type", "")).casefold():
+        elif tissue == Kind.NOT_TUMOUR:
             log.drop(str(path), [sample], "not a tumour sample")
         else:
-            files.append((sample if BARCODE.fullmatch(sample) else case, file))
+            samples.append((tissue, sample, case, file))
             kinds.add(kind + (" (FPKM)" if "fpkm" in name.casefold() else ""))
     if not wanted:
         raise InputError(
@@ -50,6 +52,14 @@ def read_gdc_download(path: Path, sheet: Sheet, log: ReadLog) -> Block:
             f"{path} lists several kinds of file ({examples(sorted(kinds))}). "
             "Make one sample sheet for each modality."
         )
+    files, chosen = [], {}
+    for _, sample, case, file in sorted(samples, key=lambda found: found[:2]):
+        if BARCODE.fullmatch(sample):  # which says itself whose it is, and of what kind
+            files.append((sample, file))
+        elif chosen.setdefault(case, sample) == sample:
+            files.append((case, file))
+        else:
+            log.drop(str(path), [sample], FURTHER_SAMPLE)
     return _stack(path, files)
 
 
@@ -82,6 +92,7 @@ def _stack(source: Path, files: list[tuple[str, Path]]) -> Block:
 
 def _read_sample(file: Path) -> pd.Series:
     with reading(file):
+        check_text_size(file, as_text=True)
         table = pd.read_csv(file, sep="\t", header=None, comment="#", dtype=str)
         if table.shape[1] == 1:
             table.insert(0, "line", [f"line{n:06d}" for n in range(1, len(table) + 1)])
