@@ -9,12 +9,13 @@ from scipy.stats import rankdata
 from dacmva.data.matrix import Matrix
 from dacmva.data.reading.log import ReadLog
 from dacmva.errors import examples
-from dacmva.util.arrays import Array, passes
+from dacmva.util.arrays import Array, digest, passes
 
 SAMPLED_FEATURES = 256
 LEAST_LEVELS = 5  # distinct values, which two different patients would not all share
 LEAST_GRADED = 20  # features with many levels, to judge rows that are not exactly alike
 NEAR = 0.04  # of the squared distance at which a patient's other neighbours lie
+NEAR_WITH_SAME_TIME = 0.35
 NEIGHBOUR = 5
 WINDOW = 2048  # patients on either side, in the order of a projection that twins share
 
@@ -58,30 +59,46 @@ def without_twins(
 
 def same_rows(matrix: Matrix, outcomes: pd.DataFrame) -> list[Pair]:
     """Pairs of patients whose rows are one measurement, copied, rounded or repeated."""
-    values = matrix.values[:, :: 1 + len(matrix.features) // (8 * SAMPLED_FEATURES)]
-    rows = defaultdict(list)
-    for row, cells in enumerate(values):
-        rows[hash(cells.tobytes())].append(row)
-    copies = [
-        (group, len(np.unique(values[group[0]])) >= LEAST_LEVELS)
-        for group in rows.values()
-        if len(group) > 1 and len({matrix.values[row].tobytes() for row in group}) == 1
-    ]
-    ids = matrix.patients
-    graded = any(
-        not (values[group[0]] % 1 == 0).all() or np.nanmax(values[group[0]]) > 20
-        for group, _ in copies
+    values, ids = (
+        matrix.values[:, :: 1 + len(matrix.features) // (8 * SAMPLED_FEATURES)],
+        matrix.patients,
     )
-    places = {(g[0], row) for g, telling in copies if telling and graded for row in g[1:]}
-    pairs = [(ids[one], ids[other]) for one, other in sorted(places | _near_rows(values))]
-    # Rows of 0 and 1 agree by nature. It is no accident if their follow-up mostly agrees too.
-    plain = [
-        (ids[g[0]], ids[g[1]]) for g, telling in copies if len(g) == 2 and not (telling and graded)
-    ]
-    time = outcomes["time"]
-    alike = [p for p in plain if time[p[0]] == time[p[1]] and not _outcomes_differ(outcomes, p)]
-    distinct_times = len({time[one] for one, _ in alike})
-    return pairs + (alike if distinct_times >= 5 and 3 * len(alike) > len(plain) else [])
+    sharing = outcomes["time"].map(outcomes["time"].value_counts())
+
+    def same_follow_up(one: int, other: int) -> bool:
+        pair = ids[one], ids[other]
+        rare = sharing[pair[0]] <= max(3, len(outcomes) / 200)
+        return bool(
+            rare
+            and outcomes["time"][pair[0]] == outcomes["time"][pair[1]]
+            and not _outcomes_differ(outcomes, pair)
+        )
+
+    twins, plain = set(), []
+    for first, *others in _equal_rows(matrix.values, values):
+        levels = np.unique(values[first][~np.isnan(values[first])])
+        if len(levels) >= LEAST_LEVELS and (
+            len(levels) > 20 or np.ptp(levels) > 20 or (levels % 1).any()
+        ):
+            twins |= {(first, other) for other in others}
+        elif len(others) == 1:
+            plain.append((first, others[0]))
+    # Rows of a few codes agree by nature. It is no accident if their follow-up often agrees too.
+    alike = [pair for pair in plain if same_follow_up(*pair)]
+    twins |= set(alike) if len(alike) >= max(3, len(plain) / 3) else set()
+    for pair, ratio in _near_rows(values).items():
+        if ratio < NEAR or same_follow_up(*pair):
+            twins.add(pair)
+    return [(ids[one], ids[other]) for one, other in sorted(twins)]
+
+
+def _equal_rows(values: Array, sampled: Array) -> list[list[int]]:
+    groups, equal = defaultdict(list), defaultdict(list)
+    for row, cells in enumerate(sampled):
+        groups[hash(cells.tobytes())].append(row)
+    for row in (row for rows in groups.values() if len(rows) > 1 for row in rows):
+        equal[digest(values[row])].append(row)
+    return [rows for rows in equal.values() if len(rows) > 1]
 
 
 def _outcomes_differ(outcomes: pd.DataFrame, pair: Pair) -> bool:
@@ -89,19 +106,19 @@ def _outcomes_differ(outcomes: pd.DataFrame, pair: Pair) -> bool:
     return not np.isnan(time).any() and (event[0] != event[1] or abs(time[0] - time[1]) > 0.01)
 
 
-def _near_rows(values: Array) -> set[tuple[int, int]]:
-    """Rows that lie far closer together than either lies to its other neighbours."""
+def _near_rows(values: Array) -> dict[tuple[int, int], float]:
+    """Close rows, with their squared distance as a share of that to other neighbours."""
     if len(values) < 4 * NEIGHBOUR:
-        return set()
+        return {}
     some = np.sort(values[:: 1 + len(values) // 200], axis=0)
     levels = 1 + (np.diff(some, axis=0) > 0).sum(axis=0)
     graded = np.flatnonzero(levels > len(some) / 4)
     if len(graded) < LEAST_GRADED:
-        return set()
+        return {}
     chosen = values[:, graded[:: 1 + len(graded) // SAMPLED_FEATURES]]
     rows = np.flatnonzero(np.isnan(chosen).mean(axis=1) < 0.5)
     if len(rows) < 4 * NEIGHBOUR:
-        return set()
+        return {}
     # Ranks, so that neither a feature's scale nor an outlier decides who is close.
     ranks = rankdata(chosen[rows], axis=0, nan_policy="omit")
     ranks = np.nan_to_num(ranks / np.maximum((~np.isnan(ranks)).sum(axis=0), 1) - 0.5)
@@ -117,11 +134,9 @@ def _near_rows(values: Array) -> set[tuple[int, int]]:
         nearest.append(start + distances.argmin(axis=1))
         ratios.append(np.where(usual > 1e-3, distances.min(axis=1) / np.maximum(usual, 1e-3), 1))
     ratio, other = np.concatenate(ratios), rows[np.concatenate(nearest)]
-    near = ratio < NEAR
     # Where features have few degrees of freedom, neighbours come at every distance.
-    if ((ratio >= 2 * NEAR) & (ratio < 6 * NEAR)).sum() > max(2, near.sum(), len(ratio) / 50):
-        return set()
-    return {
-        (min(pair), max(pair))
-        for pair in zip(rows[near].tolist(), other[near].tolist(), strict=True)
-    }
+    between = ((ratio >= 2 * NEAR) & (ratio < 6 * NEAR)).sum()
+    if between > max(2, (ratio < NEAR).sum(), len(ratio) / 50):
+        ratio = np.maximum(ratio, NEAR)
+    near = np.flatnonzero(ratio < NEAR_WITH_SAME_TIME)
+    return {(min(rows[n], other[n]), max(rows[n], other[n])): float(ratio[n]) for n in near}
