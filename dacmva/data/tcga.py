@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pooch
+from filelock import FileLock
 
 from dacmva.data.cohort import Cohort
+from dacmva.data.download import fetch
 from dacmva.data.prepare import prepare
 from dacmva.errors import DacmvaError
 from dacmva.util.folders import check_writable
@@ -42,17 +44,27 @@ def download_tcga(out: str | Path, cache: str | Path | None = None) -> Cohort:
     """Fetch whatever `cache` lacks of the 5.4 GB, and prepare the cohort in `out`."""
     check_writable(Path(out), "cohort")
     pooch.get_logger().setLevel(logging.WARNING)
-    folder, paths = cache or pooch.os_cache("dacmva"), []
-    for file in FILES:
-        try:
-            paths.append(
-                pooch.retrieve(file.url, file.checksum, file.name, folder, progressbar=True)
-            )
-        except (OSError, ValueError) as error:
-            raise DacmvaError(
-                f"Cannot download {file.url}: {error} Finished files stay in {folder}, so run the "
-                f"command again, or put the file there yourself as {file.name}."
-            ) from None
-    a, b, outcomes = paths
+    folder = Path(cache or pooch.os_cache("dacmva"))
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):  # two commands must not append to one partial file
+        a, b, outcomes = (_retrieve(file, folder) for file in FILES)
     # The expression file repeats a few samples and one gene.
     return prepare(a, b, outcomes, out, groups=CANCERS, time_unit="days", duplicates="first")
+
+
+def _retrieve(file: Remote, folder: Path) -> str:
+    partial = folder / f"{file.name}.part"
+
+    def download(url: str, target: str, _: object) -> None:
+        if not file.checksum:  # without which nothing would show that the parts do not fit
+            partial.unlink(missing_ok=True)
+        fetch(url, partial)
+        partial.replace(target)
+
+    try:
+        return str(pooch.retrieve(file.url, file.checksum, file.name, folder, downloader=download))
+    except (OSError, ValueError) as error:
+        raise DacmvaError(
+            f"Cannot download {file.url}: {error} Run the command again, and it goes on from what "
+            f"is in {folder}, or put the file there yourself as {file.name}."
+        ) from None

@@ -22,7 +22,11 @@ def match_features(names: Iterable[str], known: Iterable[str]) -> Array:
     names, known = list(names), list(known)
     whole = cache(lambda name: _words(_unversioned(name)))
     (symbol, number), (known_symbol, known_number) = _parts(names), _parts(known)
-    keys = [(loose_key, loose_key), (loosest_key, loosest_key), (whole, whole)]
+    keys: list[tuple[Key, Key]] = [
+        (loose_key, loose_key),
+        (loosest_key, loosest_key),
+        (whole, whole),
+    ]
     # The number comes first, since it outlives a symbol.
     keys += [(number, known_number), (number, whole), (whole, known_number)]
     keys += [(symbol, whole), (whole, known_symbol)]

@@ -20,7 +20,7 @@ def duration_records(
 ) -> pd.DataFrame:
     """`time` in years and `event`, by patient, from each table that has both columns."""
     assert columns.time and columns.event
-    records = []
+    records: list[pd.DataFrame] = []
     for table in clinical.tables:
         times, events = table.find(columns.time), table.find(columns.event)
         if times is None or events is None:

@@ -43,7 +43,7 @@ def unpacked(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
 
 def check_text_size(path: Path, as_text: bool = False) -> None:
     """Count a text file's cells without parsing them, and judge the rest by the part counted."""
-    cells = line = 0
+    cells = line = skipped_cells = skipped_bytes = 0
     with unpacked(path) as (content, stored):
         chunk, size = content.read(CHUNK), path.stat().st_size
         separator = max(SEPARATORS, key=chunk.count)
@@ -52,18 +52,22 @@ def check_text_size(path: Path, as_text: bool = False) -> None:
             cells += int(np.count_nonzero(codes == separator) + np.count_nonzero(codes == 10))
             end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
             line = len(chunk) - end + (line if end < 0 else 0)
+            check_size(path, cells, as_text)
             if line > LONGEST_LINE:
                 raise InputError(
                     f"{path} has a line beyond the limit of {LONGEST_LINE >> 20} MB. If it is a "
                     "table, keep fewer features or save it as Parquet."
                 )
-            expected = cells * size / max(1, stored.tell())
-            # The start of a file may compress better than the rest, so it must show plenty.
-            if stored.tell() > SAMPLED_BYTES or expected > _limit(as_text) < 20 * cells:
-                check_size(path, expected, as_text)
+            done = stored.tell()
+            rate = (cells - skipped_cells) / max(1, done - skipped_bytes)
+            # The rest may compress worse than the start, so only plenty of cells can tell.
+            if done > SAMPLED_BYTES or (20 * cells > _limit(as_text) and done > skipped_bytes):
+                check_size(path, cells + rate * (size - done), as_text)
+            if done > SAMPLED_BYTES:
                 return
+            if 100 * cells < _limit(as_text) and done < SAMPLED_BYTES / 4:
+                skipped_cells, skipped_bytes = cells, done  # a header compresses like nothing else
             chunk = content.read(CHUNK)
-    check_size(path, cells, as_text)
 
 
 def _limit(as_text: bool) -> float:

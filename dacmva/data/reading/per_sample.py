@@ -52,7 +52,7 @@ def read_gdc_download(path: Path, sheet: Sheet, log: ReadLog) -> Block:
             f"{path} lists several kinds of file ({examples(sorted(kinds))}). "
             "Make one sample sheet for each modality."
         )
-    files, chosen = [], {}
+    files, chosen = [], dict[str, str]()
     for _, sample, case, file in sorted(samples, key=lambda found: found[:2]):
         if BARCODE.fullmatch(sample):  # which says itself whose it is, and of what kind
             files.append((sample, file))
