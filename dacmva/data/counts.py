@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dacmva.data.matrix import Matrix
-from dacmva.util.arrays import Array, nan_median, passes
+from dacmva.util.arrays import Array, nan_median, passes, spaced
 
 LEAST_COUNT_MAXIMUM = 256  # smaller numbers are codes, percentages or pixels
 LARGEST_LOGARITHM = 32
@@ -30,7 +30,7 @@ class DepthReference:
     @classmethod
     def fit(cls, logged: Array) -> "DepthReference | None":
         """From log2(1 + count), patients x features. None if too few features are well measured."""
-        logged = _some_patients(logged)
+        logged = spaced(logged, MOST_PATIENTS)
         floor = np.quantile(np.nan_to_num(logged), 0.25, axis=0)
         well_measured = (floor > np.log2(1 + PRIOR_COUNT)).sum()
         anchors = np.argsort(-floor, kind="stable")
@@ -71,7 +71,7 @@ def looks_like_counts(values: Array) -> bool:
         return False
     if not any((feature % 1 > 0).any() for feature in values.T):
         return True
-    values = _some_patients(values)
+    values = spaced(values, MOST_PATIENTS)
     middle = nan_median(values, 0)
     if (large := np.flatnonzero(middle > LARGEST_LOGARITHM)).size < FEWEST_ANCHORS:
         return False
@@ -98,15 +98,11 @@ def at_typical_depth(logged: Array, depths: Array) -> Array:
 
 def own_depths(logged: Array, rows: Array) -> Array | None:
     """The depth of each of `rows` against the others, from all of the features."""
-    reference = DepthReference.fit(logged[_some_patients(rows)])
+    reference = DepthReference.fit(logged[spaced(rows, MOST_PATIENTS)])
     if reference is None:
         return None
     parts = (logged[np.ix_(rows[some], reference.anchors)] for some in passes(len(rows)))
     return np.concatenate([reference.depths(part) for part in parts])
-
-
-def _some_patients(values: Array) -> Array:
-    return values[:: -(-len(values) // MOST_PATIENTS)]
 
 
 def _log_without_pseudocount(logged: Array) -> Array:

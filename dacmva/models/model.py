@@ -18,6 +18,7 @@ from dacmva.errors import InputError
 from dacmva.evaluation.curves import Curves
 from dacmva.models.fusion import Fusion
 from dacmva.models.network import Network
+from dacmva.models.reference import Reference
 from dacmva.models.routes import COVARIATES, Member, Route
 from dacmva.models.time_grid import TimeGrid
 from dacmva.util.arrays import Array, Arrays, nest, passes, unnest
@@ -58,32 +59,45 @@ class Model:
     source: str | None = "a"
     endpoint: str = "OS"
     fusion: Fusion | None = None
+    reference: Reference = field(default_factory=Reference)
+    folder: Path | None = field(default=None, compare=False)  # where it was loaded from
 
     def route(self, available: Collection[str]) -> Route | None:
         """How a patient with these inputs is predicted, or None if they cannot be."""
         listed = (route for route in self.routes if set(route.inputs) <= set(available))
         return self.fusion.route(available) if self.fusion else next(listed, None)
 
+    def serves(self, profiles: Profiles) -> Array:
+        """Whether each patient has inputs from which the model can predict."""
+        served = np.zeros(len(profiles.patients), bool)
+        for _, rows in self._routes_taken(profiles):
+            served[rows] = True
+        return served
+
     def encode(self, profiles: Profiles) -> Iterator[tuple[Route, Array, Arrays]]:
         """For each set of inputs that occurs: its route, its patients' positions and values."""
+        for route, rows in self._routes_taken(profiles):
+            patients, inputs = profiles.patients[rows], {}
+            for name in route.inputs:
+                if name in self.scalers:
+                    scaled = self.scalers[name].transform(profiles.matrices[name], patients)
+                elif self.covariates and profiles.covariates is not None:
+                    scaled = self.covariates.transform(profiles.covariates.reindex(patients))
+                # In float32 a patient's result would shift with the number of rows beside it.
+                inputs[name] = scaled.astype(np.float64)
+            yield route, rows, inputs
+
+    def _routes_taken(self, profiles: Profiles) -> Iterator[tuple[Route, Array]]:
         patients = profiles.patients
         has = {name: m.patients.get_indexer(patients) >= 0 for name, m in profiles.matrices.items()}
         if self.covariates and profiles.covariates is not None:
             known = profiles.covariates.reindex(patients)
             has[COVARIATES] = known[self.covariates.names].notna().any(axis=1).to_numpy()
-        patterns, pattern_of = np.unique(np.array([*has.values()]).T, axis=0, return_inverse=True)
+        table = np.array([*has.values()], bool).reshape(len(has), len(patients)).T
+        patterns, pattern_of = np.unique(table, axis=0, return_inverse=True)
         for number, pattern in enumerate(patterns):
-            if not (route := self.route([*compress(has, pattern)])):
-                continue
-            rows, inputs = np.flatnonzero(pattern_of == number), {}
-            for name in route.inputs:
-                if name in self.scalers:
-                    scaled = self.scalers[name].transform(profiles.matrices[name], patients[rows])
-                elif self.covariates:
-                    scaled = self.covariates.transform(known.iloc[rows])
-                # In float32 a patient's result would shift with the number of rows beside it.
-                inputs[name] = scaled.astype(np.float64)
-            yield route, rows, inputs
+            if route := self.route([*compress(has, pattern)]):
+                yield route, np.flatnonzero(pattern_of == number)
 
     def parts(self, route: Route) -> Iterator[tuple[Member, float, Network]]:
         for member in self.members:
@@ -129,12 +143,15 @@ class Model:
             arrays |= nest(f"scalers.{name}", scaler.arrays())
         for name, network in self.networks.items():
             arrays |= nest(f"networks.{name}", network.arrays())
+        reference = dict(vars(self.reference))
+        arrays |= nest("quantiles", reference.pop("quantiles"))
         manifest = {
             "about": self.about,
             "scarce": self.scarce,
             "source": self.source,
             "endpoint": self.endpoint,
             "fusion": self.fusion and asdict(self.fusion),
+            "reference": reference,
             "edges": self.grid.edges.tolist(),
             "follow_up": self.follow_up,
             "routes": [asdict(route) for route in self.routes],
@@ -174,6 +191,8 @@ class Model:
                 saved["source"],
                 saved["endpoint"],
                 saved["fusion"] and Fusion(**saved["fusion"]),
+                Reference(**saved["reference"], quantiles=unnest("quantiles", arrays)),
+                folder.resolve(),
             )
         except (OSError, KeyError, TypeError, safetensors.SafetensorError) as error:
             raise InputError(f"{folder} is damaged ({error}). Restore it from a copy.") from None

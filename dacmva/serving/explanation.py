@@ -9,12 +9,12 @@ import pandas as pd
 
 from dacmva.data.reading.frames import Source
 from dacmva.data.reading.ids import Samples, match
+from dacmva.data.reading.modalities import Modalities
 from dacmva.errors import InputError, examples
 from dacmva.models.model import Model, Profiles
 from dacmva.models.routes import Route
-from dacmva.serving.new_patients import read_profiles
-from dacmva.serving.prediction import opened
-from dacmva.util.arrays import Array, Arrays
+from dacmva.serving.new_patients import given_sources, open_intake, read_profiles
+from dacmva.util.arrays import Array, Arrays, spaced
 
 PATH_POINTS = 32
 MOST_PATIENTS = 1000  # for the overall ranking, spread evenly through the files
@@ -22,21 +22,30 @@ MOST_PATIENTS = 1000  # for the overall ranking, spread evenly through the files
 
 def explain(
     model: Model | str | Path,
-    a: Source | None = None,
+    a: Source | Modalities | None = None,
     b: Source | None = None,
     clinical: Source | Sequence[Source] | None = None,
     patient: str | None = None,
     duplicates: str = "error",
+    *,
+    modalities: Modalities | None = None,
+    harmonise: bool = False,
+    feature_map: Source | None = None,
+    id_column: str | Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """Features by their effect on the log odds of the hazard, the strongest first.
 
     Overall, `importance` is the mean size of a feature's contribution, and `direction` its
     correlation with the feature's value. For one `patient`, the `contribution`s sum to the gap
     between that patient's log odds and the median patient's. These describe the model, not causes.
+    The other arguments are as in `predict`.
     """
-    model = opened(model)
-    profiles, notes = read_profiles(model, a, b, clinical, duplicates)
-    patients = profiles.patients[:: -(-len(profiles.patients) // MOST_PATIENTS)]
+    intake = open_intake(model, duplicates, harmonise, feature_map)
+    model, profiles = (
+        intake.model,
+        read_profiles(intake, *given_sources(a, b, modalities, clinical), id_column),
+    )
+    patients = spaced(profiles.patients, MOST_PATIENTS)
     if patient is not None:
         (place,) = match([Samples().patient(patient)], profiles.patients)
         if place < 0:
@@ -63,7 +72,7 @@ def explain(
             columns |= {"contribution": effects[0], "scaled_value": values[0]}
         tables.append(pd.DataFrame({"input": name, "feature": readers[name].features, **columns}))
     table = pd.concat(tables).sort_values("importance", ascending=False, ignore_index=True)
-    table.attrs["notes"] = notes
+    table.attrs["notes"] = intake.log.lines()
     return table
 
 

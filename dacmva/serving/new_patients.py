@@ -1,122 +1,129 @@
-"""Reading new patients for a model, and refusing data that it cannot have learned to read."""
+"""Reading new patients' files for a model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dacmva.data.counts import log_counts
+from dacmva.data.cohort import display_name
 from dacmva.data.matrix import Matrix
+from dacmva.data.reading.block import Block
 from dacmva.data.reading.clinical import Clinical
 from dacmva.data.reading.frames import Source
 from dacmva.data.reading.ids import Samples, match
 from dacmva.data.reading.log import DUPLICATE_RULES, ReadLog
+from dacmva.data.reading.modalities import Modalities, holds_modalities, named_sources
 from dacmva.data.reading.omics import read_block, to_matrix
 from dacmva.data.reading.orientation import orient_by_features
-from dacmva.data.scaling import Scaler
 from dacmva.errors import InputError, check_choice, examples
 from dacmva.models.model import Model, Profiles
+from dacmva.models.routes import COVARIATES
+from dacmva.serving.features import read_feature_map
+from dacmva.serving.intake import Intake
 
-LEAST_OVERLAP = 0.8  # of the model's features; the rest are filled with training medians
-LEAST_MEASURED = 0.5  # of them, for any one patient
-FARTHEST, FARTHEST_PATIENT = 3, 6  # standard deviations, for a file's or a patient's typical value
-NEAREST, ENOUGH_PATIENTS = 0.1, 10  # the least spread, when there are enough to judge it
-ENOUGH_FEATURES = 500  # to judge the scale by
+
+def open_intake(
+    model: Model | str | Path, duplicates: str, harmonise: bool, feature_map: Source | None
+) -> Intake:
+    check_choice("--duplicates", duplicates, DUPLICATE_RULES)
+    names = None if feature_map is None else read_feature_map(feature_map)
+    intake = Intake(opened(model), ReadLog(duplicates), harmonise, names)
+    if intake.model.about.get("simulated"):
+        intake.log.notes.append("This model was trained on SIMULATED data.")
+    return intake
+
+
+def opened(model: Model | str | Path) -> Model:
+    return model if isinstance(model, Model) else Model.load(model)
+
+
+def given_sources(
+    a: Any, b: Any, modalities: Modalities | None, clinical: Any = None
+) -> tuple[dict[str, Source], Source | Sequence[Source] | None]:
+    """The modalities and the clinical tables. A mapping or a MuData may stand for `a` and `b`."""
+    if holds_modalities(a) and modalities is None and (b is None or clinical is None):
+        return named_sources(a), clinical if b is None else b
+    return named_sources(modalities, a, b), clinical
+
+
+def option_for(modality: str) -> str:
+    return f"--{modality}" if modality in ("a", "b") else f"--modality {modality}=FILE"
 
 
 def read_profiles(
-    model: Model,
-    a: Source | None,
-    b: Source | None,
+    intake: Intake,
+    sources: dict[str, Source],
     clinical: Source | Sequence[Source] | None,
-    duplicates: str,
-) -> tuple[Profiles, list[str]]:
-    """The patients in the order of their files, and what there is to say about them."""
-    check_choice("--duplicates", duplicates, DUPLICATE_RULES)
-    log = ReadLog(duplicates)
-    if model.about.get("simulated"):
-        log.notes.append("This model was trained on SIMULATED data.")
-    given = {name: source for name, source in {"a": a, "b": b}.items() if source is not None}
-    if not given.keys() & model.scalers.keys():
-        raise InputError(f"This model needs {' or '.join(f'--{name}' for name in model.scalers)}.")
-    log.notes += [f"This model does not read --{n}." for n in given if n not in model.scalers]
-    blocks = {n: read_block(s, n.upper(), log) for n, s in given.items() if n in model.scalers}
-    axes = {
-        n: orient_by_features(block, model.scalers[n].features, log) for n, block in blocks.items()
+    id_column: str | Sequence[str] | None,
+    everyone: bool = False,
+) -> Profiles:
+    """The patients whom the model can predict, in the order of their files.
+
+    They are those of the omics files. Without any, or with `everyone`, so are those of `clinical`.
+    """
+    model, log = intake.model, intake.log
+    readable = intake.readable(list(sources))
+    alone = model.route([COVARIATES]) is not None
+    if not readable and (sources or clinical is None or not alone):
+        options = [*map(option_for, model.scalers), *["--clinical alone"] * alone]
+        raise InputError(f"This model needs {' or '.join(options)}.")
+    blocks = {
+        n: read_block(sources[own], display_name(n), log, id_column=id_column)
+        for n, own in readable.items()
     }
+    names = {name: intake.names(name) for name in blocks}
+    axes = {n: orient_by_features(block, names[n].index, log) for n, block in blocks.items()}
+    for name, block in blocks.items():
+        found = names[name][axes[name][1]]
+        intake.check_overlap(block.name, name, found, _other_names(block, *axes[name][:2]))
     labels = (label for samples, _, _ in axes.values() for label in samples)
-    tables = None if clinical is None else Clinical(clinical, labels, log)
+    tables = None if clinical is None else Clinical(clinical, labels, log, id_column)
+    samples = tables.samples if tables else Samples()
 
     matrices: dict[str, Matrix] = {}
-    patients = pd.Index([], dtype=str, name="patient")
+    patients = pd.Index([], dtype=str)
     for name, block in blocks.items():
-        scaler = model.scalers[name]
-        check_overlap(block.name, axes[name][1], scaler, log)
-        matrix = to_matrix(block.name, axes[name], tables.samples if tables else Samples(), log)
-        matrix = checked(
-            block.name, log_counts(matrix) if scaler.log_counts else matrix, scaler, log
-        )
-        # One patient may be spelt differently in the two files.
-        known = match(matrix.patients, patients)
-        ids = [
-            patients[k] if k >= 0 else own for k, own in zip(known, matrix.patients, strict=True)
-        ]
-        matrices[name] = Matrix(pd.Index(ids, dtype=str), matrix.features, matrix.values)
-        patients = patients.append(matrices[name].patients).unique()
+        matrix = to_matrix(block.name, axes[name], samples, log)
+        # Someone whose row is blank lacks this modality, and may still have covariates.
+        blank = np.array(axes[name][0], object)[np.isnan(axes[name][2]).all(axis=1)]
+        listed = matrix.patients.append(pd.Index([*map(samples.patient, blank)], dtype=str))
+        patients = patients.append(_spelt_as(listed.unique(), patients)).unique()
+        matrix = intake.admit(block.name, name, matrix, names[name])
+        matrices[name] = replace(matrix, patients=_spelt_as(matrix.patients, patients))
+    if tables and (everyone or not blocks):
+        patients = patients.append(_spelt_as(pd.Index(tables.patients), patients)).unique()
     patients = patients.rename("patient")
-    return Profiles(patients, matrices, _covariates(model, tables, patients, log)), log.lines()
-
-
-def check_overlap(name: str, features: Sequence[str], scaler: Scaler, log: ReadLog) -> None:
-    absent = scaler.features.difference(features, sort=False)
-    found, total = len(scaler.features) - len(absent), len(scaler.features)
-    if found < LEAST_OVERLAP * total:
+    profiles = Profiles(patients, matrices, _covariates(model, tables, patients, log))
+    served = model.serves(profiles)
+    if not served.any():
+        files = " and ".join(block.name for block in blocks.values())
         raise InputError(
-            f"{name} has {found:,} of the model's {total:,} features, and {LEAST_OVERLAP:.0%} are "
-            f"needed. It lacks {examples(absent)}. Check that it is the right modality, with the "
-            "same kind of feature names."
+            f"{files} has no tumour sample with values for half of the model's features."
+            if files
+            else "No patient has a value for any of the model's covariates."
         )
-    filled = f"; {examples(absent)} take their training medians" if len(absent) else ""
-    log.notes.append(f"{name}: {found:,} of the model's {total:,} features{filled}")
+    if tables and (everyone or not blocks):
+        log.drop(tables.name, patients[~served], "nothing that the model can predict from")
+    return replace(profiles, patients=patients[served])
 
 
-def checked(name: str, matrix: Matrix, scaler: Scaler, log: ReadLog) -> Matrix:
-    """The patients with enough values, provided that the values are on the training scale.
-
-    `matrix` holds none but the model's features.
-    """
-    columns = scaler.columns_in(matrix)
-    enough = (~np.isnan(matrix.values)).sum(axis=1) >= LEAST_MEASURED * len(columns)
-    log.drop(name, matrix.patients[~enough], "over half of the model's features are missing")
-    if not enough.any():
-        raise InputError(
-            f"{name} has no tumour sample with values for half of the model's features."
-        )
-    matrix = matrix if enough.all() else matrix.take(matrix.patients[enough])
-    judged = np.flatnonzero((columns >= 0) & (scaler.spread > 0))
-    judged = judged[:: 1 + len(judged) // ENOUGH_FEATURES]
-    values = matrix.values[:, columns[judged]]
-    units = pd.DataFrame((values - scaler.fill[judged]) / scaler.spread[judged])
-    distances = units.abs().median(axis=1)
-    _check_scale(name, distances, units, scaler)
-    astray = (distances > FARTHEST_PATIENT).to_numpy()
-    log.drop(name, matrix.patients[astray], "its values are on another scale")
-    return matrix.take(matrix.patients[~astray]) if astray.any() else matrix
+def _spelt_as(ids: pd.Index, known: pd.Index) -> pd.Index:
+    """One patient may be spelt differently in two files."""
+    places = match(ids, known)
+    return pd.Index(
+        [known[p] if p >= 0 else own for p, own in zip(places, ids, strict=True)], dtype=str
+    )
 
 
-def _check_scale(name: str, distances: pd.Series, units: pd.DataFrame, scaler: Scaler) -> None:
-    typical = distances.median()
-    fault = f"typically lie {typical:.1f} standard deviations from" if typical > FARTHEST else ""
-    if len(units) >= ENOUGH_PATIENTS:
-        spread = units.std().median()
-        fault = fault or (f"vary only {spread:.2g} times as much as" if spread < NEAREST else "")
-    if fault:
-        wanted = "raw counts" if scaler.log_counts else "the same units and transformation"
-        raise InputError(
-            f"{name} is on another scale: its values {fault} the training values, whose median was "
-            f"{np.median(scaler.fill):.3g}. The model needs {wanted}, as in the files that it was "
-            "prepared from."
-        )
+def _other_names(block: Block, patients: list[str], found: list[str]) -> list[str]:
+    """Names along the features' axis that matched none, for a message."""
+    if not found:  # so either axis may be the features'
+        return [*block.labels[0][1][:1], *block.columns[:2]]
+    axis = block.labels[0][1] if patients == block.columns else block.columns
+    return list(pd.Index(axis).difference(found, sort=False)[:4])
 
 
 def _covariates(
@@ -131,7 +138,7 @@ def _covariates(
         return None
     known = tables.patients
     places = match(patients, known)
-    if (places < 0).all():
+    if len(places) and (places < 0).all():
         raise InputError(
             f"No patient id in {tables.name} ({examples(known)}) matches the omics files "
             f"({examples(patients)}). Use the same ids in both."
@@ -143,4 +150,9 @@ def _covariates(
         columns[name] = tables.covariate(name, "a covariate of the model", numeric).reindex(ids)
     table = pd.DataFrame({name: column.set_axis(patients) for name, column in columns.items()})
     log.notes += model.covariates.check(tables.name, table)
+    if (others := len(known) - (places >= 0).sum()) and model.route([COVARIATES]):
+        log.notes.append(
+            f"{tables.name}: {others:,} more patients are in no omics file. `predict --everyone` "
+            "predicts them from their covariates."
+        )
     return table

@@ -7,10 +7,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from dacmva.data.cohort import display_name, event_word
 from dacmva.data.reading.frames import Source
+from dacmva.data.reading.modalities import Modalities
 from dacmva.errors import InputError
 from dacmva.models.model import Model
-from dacmva.serving.new_patients import read_profiles
+from dacmva.models.routes import Route
+from dacmva.serving.new_patients import (
+    given_sources,
+    open_intake,
+    opened,
+    option_for,
+    read_profiles,
+)
 from dacmva.util.arrays import passes
 from dacmva.util.options import listed, listed_numbers
 
@@ -20,20 +29,41 @@ USEFUL_R2 = 0.1
 
 def predict(
     model: Model | str | Path,
-    a: Source | None = None,
+    a: Source | Modalities | None = None,
     b: Source | None = None,
     clinical: Source | Sequence[Source] | None = None,
     times: str | Sequence[float] = (1, 2.5, 5),
     duplicates: str = "error",
+    *,
+    modalities: Modalities | None = None,
+    harmonise: bool = False,
+    feature_map: Source | None = None,
+    id_column: str | Sequence[str] | None = None,
+    everyone: bool = False,
 ) -> pd.DataFrame:
     """Each patient's `risk` (higher is worse) and `survival_<years>`, indexed by patient.
 
+    Give files or data frames as `predict(model, {"mrna": table}, clinical=...)`; a MuData serves as
+    the mapping, and `a` and `b` are the modalities of those names. `harmonise` maps a whole file
+    from another platform onto the training distribution, and `feature_map` is a table of the file's
+    and the model's names for each feature. With `everyone`, patients who are only in `clinical` are
+    predicted too, from their covariates.
+
     `inputs` says what each prediction was made from, and `attrs["notes"]` what reading found.
     """
-    model, years = opened(model), listed_numbers("--times", times)
+    intake = open_intake(model, duplicates, harmonise, feature_map)
+    model, years = intake.model, listed_numbers("--times", times)
     if min(years, default=-1) < 0:
         raise InputError(f"--times takes years from 0 up, not {','.join(listed(times))!r}.")
-    profiles, notes = read_profiles(model, a, b, clinical, duplicates)
+    profiles = read_profiles(
+        intake, *given_sources(a, b, modalities, clinical), id_column, everyone
+    )
+    notes = intake.log.lines()
+    if model.endpoint != "OS":
+        notes.append(
+            f"The endpoint is {model.endpoint}: survival is the chance of having had no "
+            f"{event_word(model.endpoint)}. It is not overall survival."
+        )
     curves, used = model.curves(profiles)
     columns = {
         f"survival_{t:.12g}": s for t, s in zip(years, curves.at(np.array(years)).T, strict=True)
@@ -51,18 +81,35 @@ def predict(
 
 def impute(
     model: Model | str | Path,
-    a: Source | None = None,
+    a: Source | Modalities | None = None,
     b: Source | None = None,
     duplicates: str = "error",
+    *,
+    modalities: Modalities | None = None,
+    harmonise: bool = False,
+    feature_map: Source | None = None,
+    id_column: str | Sequence[str] | None = None,
 ) -> pd.DataFrame:
-    """The scarce modality, on the scale of the files that it was prepared from."""
-    model = opened(model)
-    source, given = str(model.source), {"a": a, "b": b}
+    """The scarce modality, on the scale of the files that it was prepared from.
+
+    Counts are at the training patients' typical depth. The arguments are as in `predict`.
+    """
+    intake = open_intake(model, duplicates, harmonise, feature_map)
+    model, source = intake.model, str(intake.model.source)
     if "imputer" not in model.networks:
-        raise InputError(f"A {model.about['method']} model has no imputer. Use another --method.")
-    if given[source] is None or given[model.scarce] is not None:
-        raise InputError(f"This model imputes {model.scarce.upper()}. Pass --{source} alone.")
-    profiles, notes = read_profiles(replace(model, covariates=None), a, b, None, duplicates)
+        raise InputError(
+            "This model has no imputer. Train with two or more modalities, or another --method."
+        )
+    given = {name.casefold(): file for name, file in given_sources(a, b, modalities)[0].items()}
+    if source.casefold() not in given or model.scarce.casefold() in given:
+        raise InputError(
+            f"This model imputes {display_name(model.scarce)}. Pass {option_for(source)} alone."
+        )
+    # Whether or not the model predicts survival from the source alone, it can impute from it.
+    routes, reference = [Route([source], {})], replace(model.reference, risks={})
+    intake.model = replace(model, covariates=None, fusion=None, routes=routes, reference=reference)
+    profiles = read_profiles(intake, {source: given[source.casefold()]}, None, id_column)
+    notes = intake.log.lines()
     scaler = model.scalers[model.scarce]
     values = np.empty((len(profiles.patients), len(scaler.features)), np.float32)
     for rows in passes(len(values)):
@@ -84,7 +131,3 @@ def imputation_quality(model: Model | str | Path) -> pd.Series:
     model = opened(model)
     features = model.scalers[model.scarce].features.rename("feature")
     return pd.Series(model.imputation_r2, features, name="validation_r2", dtype=float)
-
-
-def opened(model: Model | str | Path) -> Model:
-    return model if isinstance(model, Model) else Model.load(model)

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 Array = np.ndarray[Any, np.dtype[Any]]
 Arrays = dict[str, Array]
+Rows = TypeVar("Rows", bound=Any)  # an array or an index
 
 
 def digest(*parts: object) -> str:
@@ -31,6 +32,11 @@ def derive_seed(*parts: object) -> int:
 def passes(rows: int, most: int = 1024) -> list[Array]:
     """Row numbers in runs short enough that a run's temporaries stay small."""
     return np.split(np.arange(rows), range(most, rows, most))
+
+
+def spaced(rows: Rows, most: int) -> Rows:
+    """At most `most` of the rows, spread evenly through them."""
+    return rows[:: max(1, -(-len(rows) // most))]
 
 
 def nest(prefix: str, arrays: Arrays) -> Arrays:

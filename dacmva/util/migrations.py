@@ -13,7 +13,7 @@ def _cohort_1(old: Manifest) -> Manifest:
 
 def _model_1(old: Manifest) -> Manifest:
     source = "a" if old["scarce"] == "b" else "b"
-    return old | {"source": source, "endpoint": "OS", "fusion": None}
+    return old | {"source": source, "endpoint": "OS", "fusion": None, "reference": {}}
 
 
 # By kind of folder: the step from version 1, then from version 2, and so on.

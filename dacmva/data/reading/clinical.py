@@ -100,7 +100,7 @@ class Clinical:
         omics_id_names: Collection[str] = (),
     ) -> None:
         several = sources if isinstance(sources, list | tuple) else [sources]
-        self.tables = [_read_table(source) for source in several]
+        self.tables = [read_table(source) for source in several]
         self.name, self.log = " and ".join(table.name for table in self.tables), log
         self.samples, self.id_names = Samples(), list[str]()
         self._asked, self._theirs = listed(id_column), omics_id_names
@@ -249,8 +249,9 @@ def _kinds(table: Table, patients: list[str]) -> list[Kind]:
     return column_kinds(((column_key(name), cells) for name, cells in table.columns()), patients)
 
 
-def _read_table(source: Source) -> Table:
-    name = source_name(source, "clinical")
+def read_table(source: Source, role: str = "clinical") -> Table:
+    """Any small table, as text."""
+    name = source_name(source, role)
     with reading(path := Path(name)):
         if (frame := read_frame(source, clinical=True)) is not None:
             columns = index_as_column(frame) + [(str(n), as_text(c)) for n, c in frame.items()]
