@@ -50,7 +50,7 @@ def add_event(event: Event, changes: dict[str, Change], inherited: dict[str, str
             run, plan = change(search), dict(event["plan"])
             run.tags |= {f"space.{name}": value for name, value in plan.pop("space", {}).items()}
             run.tags |= plan | search_tags(event) | {"kind": "search", "state": "running"}
-            run.name = search_title(event["stage"], event["tags"])
+            run.name = _name(event["tags"], event["stage"])
         case "close":
             run = change(search)
             run.tags["state"] = "finished" if event["best"] else "failed"
@@ -73,14 +73,20 @@ def add_event(event: Event, changes: dict[str, Change], inherited: dict[str, str
         case "results":
             run = change(search, afresh=True)
             tags = event["tags"] | {"stage": "evaluation", "state": "finished"}
-            run.name = f"evaluation {Path(event['folder']).name}"
+            run.name = f"{Path(event['folder']).name} evaluation"
             run.tags, run.params = tags | {"kind": "search"}, event["params"]
             run.files = [f"{event['folder']}/{name}" for name in RESULT_FILES]
             for number, result in enumerate(event["runs"]):
                 child = change(f"{search}/{number}", afresh=True)
                 child.tags = tags | result["tags"] | {"kind": "result"}
-                child.parent, child.name = search, search_title("", child.tags) or "evaluation"
+                child.parent, child.name = search, _name(child.tags, "evaluation")
                 child.metrics = final(result["metrics"])
+
+
+def _name(tags: dict[str, str], stage: str) -> str:
+    """MLflow's list shows 18 letters, so the short parts that tell runs apart come first."""
+    mp = f"mp{tags['mp']}" if tags.get("mp", "none") != "none" else None
+    return " ".join(dict.fromkeys(filter(None, (mp, tags.get("fold"), tags.get("method"), stage))))
 
 
 def search_tags(opening: Event) -> dict[str, str]:
