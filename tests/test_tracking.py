@@ -11,6 +11,7 @@ import sys
 import threading
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import mlflow
@@ -25,6 +26,7 @@ import dacmva
 from dacmva.search.journal import JOURNAL
 from dacmva.tracking.faults import is_outage, one_line
 from dacmva.tracking.mirror import Mirror
+from dacmva.tracking.registry import REQUIREMENTS
 from dacmva.tracking.relocation import default_uri, experiment_name
 from dacmva.tracking.tracker import mlflow_environment, tracking
 from dacmva.tracking.ui import ui_command
@@ -34,6 +36,7 @@ from tests.support import (
     alive,
     answers,
     family,
+    finish,
     free_port,
     listening,
     mlflow_runs,
@@ -251,6 +254,46 @@ def test_the_registered_model_takes_whole_numbers(study, load):
     assert "b:b00000" in model.metadata.signature.inputs.input_names()
     found = model.predict(b.add_prefix("b:").join(known.add_prefix("covariates:")))
     pd.testing.assert_frame_equal(found, expected)
+
+
+def test_the_registered_model_takes_modalities_of_any_name(study, load):
+    cohort = dacmva.Cohort.load(FORMAT_1 / "cohort")
+    model = dacmva.Model.load(FORMAT_1 / "study/mp50/methods/auto")
+    names = {"a": "mrna", "b": "times"}
+    frames = {new: cohort.modalities[old].to_frame() for old, new in names.items()}
+
+    def renamed(parts):
+        return [replace(part, inputs=[names.get(n, n) for n in part.inputs]) for part in parts]
+
+    scalers = {names[name]: scaler for name, scaler in model.scalers.items()}
+    model = replace(model, scalers=scalers, source="mrna", scarce="times")
+    model = replace(model, members=renamed(model.members), routes=renamed(model.routes))
+    model.save(study / "model")
+    mirrored(study)
+    rows = pd.concat([frame.add_prefix(f"{name}:") for name, frame in frames.items()], axis=1)
+    expected = dacmva.predict(model, frames).select_dtypes("number").loc[rows.index]
+    pd.testing.assert_frame_equal(load(study).predict(rows), expected, check_names=False)
+
+
+def test_the_registered_model_requires_every_library_that_it_imports():
+    program = f"""
+import builtins, pandas
+real = builtins.__import__
+def noting(name, scope=None, *more, **options):
+    if (scope or {{}}).get("__name__", "").startswith("dacmva"):
+        print(name.partition(".")[0])
+    return real(name, scope, *more, **options)
+builtins.__import__ = noting
+import dacmva
+cohort = dacmva.Cohort.load({str(FORMAT_1 / "cohort")!r})
+model = {str(FORMAT_1 / "study/mp50/methods/auto")!r}
+dacmva.predict(model, cohort.a.to_frame(), clinical=cohort.covariates)
+"""
+    names = set(finish([sys.executable, "-c", program]).split())
+    names -= {"dacmva", *sys.stdlib_module_names}
+    homes = packages_distributions()
+    assert "numpy" in names
+    assert {homes[name][0].lower().replace("_", "-") for name in names} <= set(REQUIREMENTS)
 
 
 @pytest.mark.slow

@@ -42,6 +42,7 @@ def test_the_parts_of_stored_folders_are_protected_and_other_files_there_are_not
     stored = shutil.copytree(ROOT / "tests/fixtures/format-1", tmp_path / "stored")
     (results,) = stored.glob("study/results/*")
     parts = [*stored.glob("cohort/[!.]*"), *stored.glob("study/mp50/methods/auto/*")]
+    parts += stored.glob("study/storage/weights/*")
     (link := tmp_path / "link.parquet").symlink_to(stored / "cohort/b.parquet")
     for part in [*parts, stored / "study/journal.jsonl", results / "metrics.parquet", link]:
         with pytest.raises(dacmva.InputError, match="is part of the"):

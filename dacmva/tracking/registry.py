@@ -26,7 +26,17 @@ if TYPE_CHECKING:
 CHAMPION, SHARE_ALIAS = "champion", re.compile(r"mp\d[\d_]*")
 FACTS = ("id", "method", "mp", "trial", "search_trial")
 OUTPUTS = ("risk", "survival_1", "survival_2.5", "survival_5")
-REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "python-calamine", "safetensors")
+REQUIREMENTS = (
+    "charset-normalizer",
+    "mlflow",
+    "numpy",
+    "pandas",
+    "pyarrow",
+    "python-calamine",
+    "python-dateutil",
+    "safetensors",
+    "scipy",
+)
 
 
 @dataclass(frozen=True)

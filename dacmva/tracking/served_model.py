@@ -26,7 +26,7 @@ class ServedModel(PythonModel):
             table = rows[own].set_axis(own.str.removeprefix(f"{name}:"), axis=1).dropna(how="all")
             tables |= {} if table.empty else {name: table.infer_objects()}
         clinical = tables.pop("covariates", None)
-        table = dacmva.predict(self.model, **tables, clinical=clinical)
+        table = dacmva.predict(self.model, tables, clinical=clinical, everyone=True)
         return table.select_dtypes("number").reindex(rows.index).set_axis(model_input.index)
 
 

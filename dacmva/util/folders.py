@@ -25,6 +25,7 @@ PARTS = {
     "study": ("journal.jsonl", "mlflow.db", "report.html"),
     "results": ("*.csv", "*.parquet", "tables.md", "report.html"),
 }
+STUDY_SUBFOLDERS = ("storage", "mlartifacts", "training-patients")  # in which all is ours
 MARK_WITHIN_BYTES = 4096
 
 
@@ -74,6 +75,9 @@ def check_output(path: Path, inputs: Iterable[object] = ()) -> None:
     for kind in PARTS:
         if (real.parent / f"{kind}.json").is_file() and real in _parts(real.parent, kind):
             raise InputError(f"{path} is part of the {kind} in {real.parent}. Name another file.")
+    for place in real.parents:
+        if place.name in STUDY_SUBFOLDERS and place.with_name("study.json").is_file():
+            raise InputError(f"{path} is part of the study in {place.parent}. Name another file.")
 
 
 def check_writable(folder: Path, kind: str, inputs: Iterable[object] = ()) -> None:
