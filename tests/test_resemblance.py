@@ -80,6 +80,19 @@ def test_collapsed_risks_are_refused_though_each_value_is_plausible(model, new):
         dacmva.predict(model, {"logs": scaled * scaler.scale + scaler.offset})
 
 
+@pytest.mark.parametrize("size", [1, 120])
+def test_tpm_and_counts_do_not_stand_for_each_other(model, tables, new, size):
+    rates = tables[0]["counts"] / np.random.default_rng(0).lognormal(1, 0.8, 60)
+    tpm = 1e6 * rates.div(rates.sum(axis=1), axis=0)
+    for given in (tpm, rates / 30):
+        with pytest.raises(dacmva.InputError, match="as TPM"):
+            dacmva.predict(model, {"counts": given[-size:]})
+    model = linear_model(dacmva.prepare({"counts": tpm}, clinical=tables[1][:200]))
+    assert len(dacmva.predict(model, {"counts": tpm[-size:]})) == size
+    with pytest.raises(dacmva.InputError, match="trained on TPM"):
+        dacmva.predict(model, {"counts": new["counts"][:size]})
+
+
 def test_depth_and_other_genes_do_not_move_survival(model, new):
     expected = dacmva.predict(model, {"counts": new["counts"]})
     deeper = (4 * new["counts"]).assign(globin=np.arange(120) * 10**6)

@@ -79,6 +79,12 @@ def looks_like_counts(values: Array) -> bool:
     return bool(np.median(quartile_range / middle[large]) >= LEAST_RELATIVE_SPREAD)
 
 
+def is_per_million(values: Array) -> bool:
+    """Whether most rows, or most columns, sum to a million, as a patient's TPM do."""
+    totals = (np.nansum(spaced(side, 20), axis=1, dtype=float) for side in (values, values.T))
+    return any(2 * (abs(total / 1e6 - 1) < 0.002).sum() > len(total) for total in totals)
+
+
 def log_counts(matrix: Matrix) -> Matrix:
     """Counts as log2(1 + count), which is how a cohort stores them."""
     return replace(matrix, values=np.log2(1 + np.maximum(matrix.values, 0)), log_counts=True)

@@ -10,6 +10,7 @@ from dacmva.errors import InputError, examples
 from dacmva.util.arrays import Array
 
 RAREST_LEVEL = 5  # patients; a rarer level could not be estimated, and might identify someone
+FEW_LEVELS = 5  # a longer list of categories is seldom complete
 ENOUGH_VALUES = 5  # for their median to be held to the training range
 ENOUGH_PATIENTS = 20  # to tell a rare category from a column of them
 DATE = r"\d{1,4}[-/. ](\d{1,2}|[a-z]{3,9})[-/. ]\d{1,4}([ t].*)?|\d{4}-\d\d"
@@ -97,7 +98,7 @@ class CovariateEncoder:
         if not (unknown := [value for value, found in meant.items() if found is None]):
             return notes
         count, total = levels.isin(unknown).sum(), (levels != "").sum()
-        rare = 0.01 if self.rare is None else self.rare[name]
+        rare = 0.01 if self.rare is None else self.rare[name] or 0.01 * (len(known) > FEW_LEVELS)
         # A few patients may have a level that was too rare to learn. More mean another coding.
         allowed = total * np.clip(10 * rare, 0.05 * (total >= ENOUGH_PATIENTS), 0.5) + 2 * (
             rare > 0

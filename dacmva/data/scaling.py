@@ -82,8 +82,15 @@ class Scaler:
         rows, columns = matrix.patients.get_indexer(patients), self.columns_in(matrix)
         if not self.depth:
             return lambda part: _cells(matrix, rows, columns[part])
-        depths = self.depth.depths(_cells(matrix, rows, columns[self.depth.anchors]))
+        depths = self.depths(matrix, patients)
         return lambda part: at_typical_depth(_cells(matrix, rows, columns[part]), depths)
+
+    def depths(self, matrix: Matrix, patients: pd.Index) -> Array:
+        """Each patient's sequencing depth against the training patients', or 1 without `depth`."""
+        if not self.depth:
+            return np.ones(len(patients))
+        rows, columns = matrix.patients.get_indexer(patients), self.columns_in(matrix)
+        return self.depth.depths(_cells(matrix, rows, columns[self.depth.anchors]))
 
     def columns_in(self, matrix: Matrix) -> Array:
         return matrix.features.get_indexer(self.features)

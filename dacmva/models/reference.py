@@ -21,11 +21,13 @@ class Reference:
     `ranges` holds the 1st and 99th percentile of each of `summaries`. `risks` holds the 5th and
     95th percentile and the standard deviation of the risk's log odds, from that modality alone.
     `quantiles` is `SHARES` x features. `record` names the study's file of training patients.
+    `per_million` lists the modalities that came as TPM or the like.
     """
 
     ranges: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     risks: dict[str, list[float]] = field(default_factory=dict)
     record: str | None = None
+    per_million: list[str] = field(default_factory=list)
     quantiles: Arrays = field(default_factory=dict)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dacmva.data.cohort import Cohort
+from dacmva.data.counts import is_per_million, raw_counts
 from dacmva.data.matrix import Matrix
 from dacmva.models.model import Model, Profiles
 from dacmva.models.reference import SHARES, Reference, graded_features, summaries
@@ -29,7 +30,7 @@ def with_reference(
     it. Who they are goes into the `study` folder and never into the model. There they can be
     recognised by their hidden rows too, if `unhidden` is the cohort that has them.
     """
-    ranges, risks, quantiles = {}, {}, {}
+    ranges, risks, quantiles, per_million = {}, {}, {}, []
     for name, scaler in model.scalers.items():
         matrix = cohort[name].take(
             spaced(patients.intersection(cohort[name].patients), MOST_PATIENTS)
@@ -39,11 +40,13 @@ def with_reference(
         ranges[name] = {str(key): column.tolist() for key, column in bounds.items()}
         values[:, np.isnan(values).all(axis=0)] = 0
         quantiles[name] = np.nanquantile(values, SHARES, axis=0).astype(np.float32)
+        if is_per_million(raw_counts(matrix.take(matrix.patients[:20])).values):
+            per_million.append(name)
         if model.route([name]):
             odds = risk_log_odds(model, name, matrix)
             risks[name] = [*np.quantile(odds, [0.05, 0.95]).tolist(), float(odds.std())]
     record = write_record(model, unhidden or cohort, patients, study) if study else None
-    return replace(model, reference=Reference(ranges, risks, record, quantiles))
+    return replace(model, reference=Reference(ranges, risks, record, per_million, quantiles))
 
 
 def risk_log_odds(model: Model, name: str, matrix: Matrix) -> Array:

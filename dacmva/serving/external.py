@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dacmva.data.cohort import Cohort, display_name
-from dacmva.data.counts import raw_counts
+from dacmva.data.counts import is_per_million, raw_counts
 from dacmva.data.matrix import Matrix
 from dacmva.data.reading.feature_names import match_features
 from dacmva.data.reading.frames import Source
@@ -95,10 +95,11 @@ def _readable(intake: Intake, cohort: Cohort) -> Iterator[tuple[str, Matrix]]:
         matrix, names, source = cohort[own], intake.names(name), f"modality {display_name(name)}"
         places = match_features(matrix.features, names.index)
         found = names.iloc[places[places >= 0]]
+        per_million = is_per_million(raw_counts(matrix.take(matrix.patients[:20])).values)
         try:
             intake.check_overlap(source, name, found, list(matrix.features[places < 0]))
             matrix = replace(matrix, features=found.index, values=matrix.values[:, places >= 0])
-            yield name, intake.admit(source, name, raw_counts(matrix), names)
+            yield name, intake.admit(source, name, raw_counts(matrix), names, per_million)
         except InputError as refusal:
             refusals.append(str(refusal))
     if len(refusals) == len(given):

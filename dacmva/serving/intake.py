@@ -13,7 +13,7 @@ from dacmva.errors import InputError, examples
 from dacmva.models.model import Model
 from dacmva.serving.features import FeatureMap, aliases, under_model_names
 from dacmva.serving.harmonisation import harmonised
-from dacmva.serving.resemblance import check_coding, on_training_scale
+from dacmva.serving.resemblance import check_abundance, check_coding, on_training_scale
 
 LEAST_OVERLAP = 0.8  # of the model's features; the rest are filled with training medians
 LEAST_MEASURED = 0.5  # of them, for any one patient
@@ -56,10 +56,13 @@ class Intake:
         filled = f"; {examples(absent)} take their training medians" if len(absent) else ""
         self.log.notes.append(f"{source}: {count}{filled}")
 
-    def admit(self, source: str, modality: str, matrix: Matrix, names: pd.Series) -> Matrix:
+    def admit(
+        self, source: str, modality: str, matrix: Matrix, names: pd.Series, per_million: bool
+    ) -> Matrix:
         """The patients who can be predicted from this modality, in the model's names and units.
 
         `matrix` is as its file gave it, and its features are among the index of `names`.
+        `per_million` says that the file, with all of its features, is in TPM or the like.
         """
         scaler, matrix = self.model.scalers[modality], under_model_names(matrix, names)
         enough = (~np.isnan(matrix.values)).sum(axis=1) >= LEAST_MEASURED * len(scaler.features)
@@ -73,5 +76,7 @@ class Intake:
             matrix = harmonised(source, self.model, modality, matrix, self.log)
         else:
             check_coding(source, matrix, scaler)
-            matrix = log_counts(matrix) if scaler.log_counts else matrix
+            if scaler.log_counts:
+                check_abundance(source, self.model, modality, matrix, per_million)
+                matrix = log_counts(matrix)
         return on_training_scale(source, self.model, modality, matrix, self.log)

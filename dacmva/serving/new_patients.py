@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dacmva.data.cohort import display_name
+from dacmva.data.counts import is_per_million
 from dacmva.data.matrix import Matrix
 from dacmva.data.reading.block import Block
 from dacmva.data.reading.clinical import Clinical
@@ -91,7 +92,7 @@ def read_profiles(
         blank = np.array(axes[name][0], object)[np.isnan(axes[name][2]).all(axis=1)]
         listed = matrix.patients.append(pd.Index([*map(samples.patient, blank)], dtype=str))
         patients = patients.append(_spelt_as(listed.unique(), patients)).unique()
-        matrix = intake.admit(block.name, name, matrix, names[name])
+        matrix = intake.admit(block.name, name, matrix, names[name], is_per_million(block.values))
         matrices[name] = replace(matrix, patients=_spelt_as(matrix.patients, patients))
     if tables and (everyone or not blocks):
         patients = patients.append(_spelt_as(pd.Index(tables.patients), patients)).unique()

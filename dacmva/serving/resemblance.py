@@ -7,7 +7,7 @@ pooled cohort is not, so every limit is wider for a smaller file.
 import numpy as np
 import pandas as pd
 
-from dacmva.data.counts import LARGEST_LOGARITHM, raw_counts
+from dacmva.data.counts import LARGEST_LOGARITHM, log_counts, raw_counts
 from dacmva.data.matrix import Matrix
 from dacmva.data.reading.log import ReadLog
 from dacmva.data.scaling import Scaler
@@ -22,6 +22,7 @@ from dacmva.util.arrays import Array, nan_median, spaced
 WIDE_RANGES = {"level": [-1.0, 1], "tilt": [-1.3, 1.3], "distance": [0.1, 3], "rescaling": [0, 1.2]}
 LEAST_SHIFT, LEAST_DISTANCE, LEAST_RESCALING = 0.6, 1.5, 1.5  # smaller ones are never refused
 NEAR, FARTHEST = 0.25, 6  # standard deviations
+LEAST_FRACTIONAL_DEPTH = 0.08  # TPM are as large as the counts of a library of a million reads
 ENOUGH_FEATURES, ENOUGH_PATIENTS, MOST_PATIENTS = 15, 10, 300
 LEAST_SPREAD, NARROW_SPREAD, SHRUNKEN_SPREAD = 0.1, 0.25, 0.4  # as shares of the training patients'
 
@@ -44,6 +45,27 @@ def check_coding(source: str, matrix: Matrix, scaler: Scaler) -> None:
             fault = "few of them have the value that most training patients had"
         elif whole and (seen % 1 > 0).sum() > (seen != 0).sum() / 2:
             fault = "they are fractions, and the training values were 0 or 1"
+    if fault:
+        raise _refusal(source, fault, scaler)
+
+
+def check_abundance(
+    source: str, model: Model, name: str, matrix: Matrix, per_million: bool
+) -> None:
+    """Refuse TPM or FPKM for counts, and the reverse: they differ by each gene's length.
+
+    `matrix` is as its file gave it, and `per_million` says that the whole file is so.
+    """
+    scaler, some = model.scalers[name], matrix.take(spaced(matrix.patients, MOST_PATIENTS))
+    whole = not (abs(some.values - some.values.round()) > 0.05).any(where=some.values < 1000)
+    depth, fault = np.median(scaler.depths(log_counts(some), some.patients)), None
+    if name in model.reference.per_million:
+        if whole and not per_million:
+            fault = "it holds counts, and the model was trained on TPM or the like"
+    elif per_million and name in model.reference.ranges:
+        fault = "each patient's values sum to a million, as TPM do, and in training they did not"
+    elif not whole and depth < LEAST_FRACTIONAL_DEPTH:
+        fault = f"it holds fractions that are {1 / depth:.0f} times too small, as TPM and FPKM are"
     if fault:
         raise _refusal(source, fault, scaler)
 
@@ -158,7 +180,11 @@ def _refusal(source: str, fault: str, scaler: Scaler, matrix: Matrix | None = No
         here = f"{np.nanmedian(nan_median(some.values, 0)):.3g} here and "
     wanted = "the same units and transformation"
     if scaler.log_counts:
-        wanted = "raw counts" if scaler.depth else "raw counts of a similar sequencing depth"
+        wanted = (
+            "unlogged values, such as raw counts"
+            if scaler.depth
+            else "raw counts of a similar depth"
+        )
     return InputError(
         f"{source} is on another scale: {fault}. The median value is {here}{usual:.3g} in "
         f"training. The model needs {wanted}, as in the files that it was prepared from. "
