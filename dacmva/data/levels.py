@@ -1,6 +1,7 @@
 """Which of a covariate's known categories a value means, however it was spelt."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 
 ROMAN = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5"}
@@ -54,7 +55,7 @@ def meanings(value: str, known: Collection[str], column: str, kin: bool) -> list
 
 def _key(level: str, column: str) -> str:
     """A level without its punctuation, Roman numerals and words that only name the column."""
-    level = re.sub(r"^(-?\d+)\.0+$", r"\1", level)
+    level = re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFKC", level))
     words = re.findall(
         r"[^\W_]+(?:\.\d+)?|[+<>=≤≥]|-$|^-", re.sub(r"^(stage|grade)", r"\1 ", level)
     )

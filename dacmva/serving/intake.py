@@ -72,6 +72,8 @@ class Intake:
         matrix = matrix if enough.all() else matrix.take(matrix.patients[enough])
         if not enough.any():
             return matrix
+        if gaps := np.isnan(matrix.values).sum():
+            self.log.notes.append(f"{source}: {gaps:,} gaps take their training medians")
         if self.harmonise and not scaler.binary:
             matrix = harmonised(source, self.model, modality, matrix, self.log)
         else:

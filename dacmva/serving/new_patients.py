@@ -144,6 +144,11 @@ def _covariates(
             f"No patient id in {tables.name} ({examples(known)}) matches the omics files "
             f"({examples(patients)}). Use the same ids in both."
         )
+    if len(absent := patients[places < 0]):
+        log.notes.append(
+            f"Warning: {tables.name} has no row for {len(absent):,} of the patients "
+            f"({examples(absent)}), who are predicted without covariates."
+        )
     ids = [known[place] if place >= 0 else None for place in places]
     columns = {}
     for name in model.covariates.names:
