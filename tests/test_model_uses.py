@@ -104,7 +104,7 @@ def test_strangers_with_the_same_ids_are_not_training_patients(model, cohort, tr
     matrices = {name: replace(m, patients=ids) for name, m in other.modalities.items()}
     other = dacmva.Cohort(matrices, other.clinical.set_axis(ids), other.covariates.set_axis(ids))
     found = dacmva.validate(model, other)
-    assert scored(found)["all"] == 60 and "Checked: none" in found.attrs["notes"][-1]
+    assert scored(found)["all"] == 60 and "Checked: no" in found.attrs["notes"][-1]
 
 
 def test_patients_with_equal_mutations_are_told_apart_by_their_outcomes(cohort, training, tmp_path):

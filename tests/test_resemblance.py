@@ -25,8 +25,10 @@ def tables():
 
 
 @pytest.fixture(scope="module")
-def model(tables):
-    return linear_model(dacmva.prepare(tables[0], clinical=tables[1][:200]))
+def model(tables, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    linear_model(dacmva.prepare(tables[0], clinical=tables[1][:200])).save(folder)
+    return dacmva.Model.load(folder)
 
 
 @pytest.fixture

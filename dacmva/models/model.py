@@ -160,6 +160,8 @@ class Model:
             "covariates": self.covariates and asdict(self.covariates),
             "modalities": {name: scaler.about() for name, scaler in self.scalers.items()},
         }
+        # safetensors writes an array's memory as it lies, whatever its order.
+        arrays = {name: np.asarray(values, order="C") for name, values in arrays.items()}
         with replacing_folder(Path(folder), "model") as draft:
             (draft / WEIGHTS).write_bytes(safetensors.numpy.save(arrays))
             write_manifest(draft, "model", manifest)

@@ -45,25 +45,34 @@ def find_record(model: Model) -> pd.DataFrame | None:
 
 def training_patients(
     model: Model, record: pd.DataFrame, time: pd.Series, matrices: dict[str, Matrix]
-) -> pd.Index:
-    """Those of the patients, who index `time`, that are in the record under any name."""
+) -> tuple[pd.Index, bool]:
+    """Those of the patients, who index `time`, that are in the record under any name.
+
+    Also whether even one would be found, which needs measurements that no two people share.
+    """
     places = match(time.index, record.index)
     shared = places >= 0
     # Many cohorts number their patients alike. Equal times show that the ids mean the same people.
     same_time = np.abs(time.to_numpy() - record["time"].to_numpy()[places])[shared] < SAME_TIME
     barcodes = np.array([bool(BARCODE.fullmatch(patient)) for patient in time.index])
     found = time.index[shared & (barcodes | (2 * same_time.sum() > shared.sum()))]
+    told, codes = time.index[:0], []
     for name, matrix in matrices.items():
         new = _marks(name, model.scalers[name], matrix)
         old = record[new.columns].dropna(how="all")
-        if old.empty or new.empty:
+        if len(old) < 2 or new.empty:
             continue
         if new.shape[1] >= FEWEST_FEATURES and old.nunique().median() > FEWEST_VALUES:
             found = found.union(new.index[_has_twin(new.to_numpy(), old.to_numpy())])
+            told = told.union(new.index)
         else:
-            twins = _twins_beyond_chance(new.join(time), old.join(record["time"]))
-            found = found.union(new.index[twins])
-    return found
+            codes.append(new)
+    untold = time.drop(told).dropna()
+    if codes and len(untold):
+        columns = [part.columns for part in codes]
+        new = pd.concat([part.reindex(untold.index) for part in codes], axis=1).assign(time=untold)
+        found = found.union(untold.index[_twins_beyond_chance(new, record, columns)])
+    return found, untold.empty
 
 
 def _marks(name: str, scaler: Scaler, matrix: Matrix) -> pd.DataFrame:
@@ -91,19 +100,19 @@ def _has_twin(new: Array, old: Array) -> Array:
     return np.concatenate(found)
 
 
-def _twins_beyond_chance(new: pd.DataFrame, old: pd.DataFrame) -> Array:
-    """Rows equal in profile and in time, the last column, if they are too many for coincidence."""
+def _twins_beyond_chance(new: pd.DataFrame, old: pd.DataFrame, modalities: list[pd.Index]) -> Array:
+    """Rows equal in time and in the modalities that both have, if too many for coincidence."""
     from scipy.special import bdtrc
 
-    def twins(some: Array, others: Array) -> Array:
-        same = _distances(some[:, :-1], others[:, :-1]) < SAME_PROFILE
-        return (same & (np.abs(some[:, -1:] - others[:, -1]) < SAME_TIME)).sum(axis=1)
+    def twins(some: pd.DataFrame) -> Array:
+        gaps = np.array([_distances(some[c].to_numpy(), old[c].to_numpy()) for c in modalities])
+        same_time = abs(some[["time"]].to_numpy() - old["time"].to_numpy()) < SAME_TIME
+        return (same_time & (np.fmax.reduce(gaps) < SAME_PROFILE)).sum(axis=1)
 
-    known = old.to_numpy()
     among_new, among_old = (
-        np.concatenate([twins(rows[some], known) for some in passes(len(rows), 256)])
-        for rows in (new.to_numpy(), known)
+        np.concatenate([twins(rows.iloc[some]) for some in passes(len(rows), 256)])
+        for rows in (new, spaced(old, 1000))
     )
-    chance = ((among_old > 1).sum() + 1) / (len(old) + 1)  # everyone is their own twin
+    chance = ((among_old > 1).sum() + 1) / (len(among_old) + 1)  # everyone is their own twin
     found = among_new > 0
     return found & (bdtrc(found.sum() - 1, len(new), chance) < BEYOND_CHANCE)

@@ -137,9 +137,10 @@ def _new_patients(intake: Intake, cohort: Cohort, matrices: dict[str, Matrix]) -
             f"{cause}. If some did, the scores flatter it."
         )
         return patients
-    seen = patients.isin(training_patients(intake.model, record, time, matrices))
-    if not seen.any():
-        log.notes.append("Checked: none of these patients is recognised as a training patient.")
+    found, certain = training_patients(intake.model, record, time, matrices)
+    if not (seen := patients.isin(found)).any():
+        doubt = " A few could not be, since strangers may have the same values." * (not certain)
+        log.notes.append(f"Checked: no patient is recognised as a training patient.{doubt}")
     elif (~seen).sum() < FEWEST_NEW_PATIENTS:
         raise InputError(f"{seen.sum():,} of {len(seen):,} patients trained the model, {FLATTERS}")
     log.drop("the cohort", patients[seen], "they trained the model, and are not scored")
