@@ -105,6 +105,7 @@ def prepare(
         check_pairing(matrices[plentiful], matrices[name], (files[plentiful], files[name]), log)
     kept = without_twins(matrices, files, outcomes, log)
     outcomes = outcomes[np.any([outcomes.index.isin(ids) for ids in kept.values()], axis=0)]
+    _check_events(tables, outcomes)
     if not KEEP_WITHOUT_OUTCOME:
         outcomes = outcomes[outcomes["time"].notna()]
     extras = _covariates(tables, listed(covariates), outcomes, read.columns)
@@ -113,7 +114,7 @@ def prepare(
         if looks_like_counts(matrix.values):
             log.notes.append(f"{files[name]}: raw counts, stored as log2(1 + count)")
             matrices[name] = log_counts(matrix)
-    _check_usable(tables, outcomes, matrices, files)
+    _check_matrices(matrices, files, log)
 
     outcomes = with_labels(tables.name, outcomes, labels)
     cohort = Cohort(
@@ -218,12 +219,11 @@ def _covariates(
     return covariates
 
 
-def _check_usable(
-    tables: Clinical, outcomes: pd.DataFrame, matrices: dict[str, Matrix], files: dict[str, str]
-) -> None:
+def _check_matrices(matrices: dict[str, Matrix], files: dict[str, str], log: ReadLog) -> None:
     for name, matrix in matrices.items():
         if matrix.patients.empty:
-            raise InputError(f"No patient of {files[name]} is left. {' '.join(tables.log.lines())}")
+            causes = "; ".join(line for line in log.lines() if line.startswith(files[name]))
+            raise InputError(f"No patient of {files[name]} is left. {causes}")
     if matrices.keys() == {"a", "b"}:
         a, b = matrices["a"].patients, matrices["b"].patients
         if a.intersection(b).empty:
@@ -232,7 +232,10 @@ def _check_usable(
                 f"{len(b):,} ({examples(b)}). Paired patients are what links A to B; check that "
                 "both files use the same ids."
             )
-    if not outcomes["event"].any():
+
+
+def _check_events(tables: Clinical, outcomes: pd.DataFrame) -> None:
+    if len(outcomes) and not outcomes["event"].any():
         raise InputError(
             f"{tables.name}: no patient had the event. Check --event-column and --event-value."
         )

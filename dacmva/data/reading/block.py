@@ -86,15 +86,16 @@ def block_from_sheet(path: Path, sheet: Sheet, needs_ids: bool, id_names: Sequen
     spare: Labels = [(name, []) for name in columns[:SPARE_COLUMNS]]
     remarks: set[int] = set()
     numbers, parts = NumberReader(sheet.delimiter), [np.empty((0, len(columns)), np.float32)]
-    while rows := list(islice(sheet.rows, max(1, CELLS_PER_PASS // width))):
+    table = (row for row in sheet.rows if len(row[1]) > 1)  # a lone cell is a footnote
+    while rows := list(islice(table, max(1, CELLS_PER_PASS // width))):
         flat: list[str] = []
         for line, cells in rows:
-            if 1 < len(cells) < width:
+            if len(cells) < width:
                 raise InputError(
                     f"{path}, line {line} has {len(cells)} cells, and the header has {width}. "
                     "If the file was cut short, download it again."
                 )
-            cells = cells + [""] * (width - len(cells))
+            cells = list(cells)
             for place, (_, column) in zip(reversed(texts), reversed(labels), strict=True):
                 column.append(cells.pop(place).strip())
             flat += cells

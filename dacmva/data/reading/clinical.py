@@ -24,7 +24,13 @@ from dacmva.data.reading.ids import (
     loose_key,
 )
 from dacmva.data.reading.log import ReadLog
-from dacmva.data.reading.numbers import NumberReader, is_missing, missing_codes, numeric_share
+from dacmva.data.reading.numbers import (
+    GROUPED,
+    NumberReader,
+    is_missing,
+    missing_codes,
+    numeric_share,
+)
 from dacmva.data.reading.sample_kinds import Kind, column_kinds
 from dacmva.data.reading.sheet import open_sheet, reading
 from dacmva.errors import InputError, examples, suggest
@@ -32,6 +38,7 @@ from dacmva.util.options import listed
 
 MOST_LEVELS_OF_A_CODE = 10
 SEARCHED_COLUMNS = 300  # for ids, beside those that are named as ids
+SUMMARY_ROWS = {"total", "grand total", "sum", "mean", "average", "median"}
 ID_COLUMNS = (*PATIENT_COLUMNS, *SAMPLE_COLUMNS)
 
 
@@ -82,6 +89,19 @@ class Table:
         reader = NumberReader(self.delimiter)
         values = reader.read(column.tolist(), lambda row: self.place(column, row))
         reader.finish()
+        # 1.791 among 443 and 381 is more likely a count of days than a fraction of one.
+        pointed = column.str.contains(".", regex=False).to_numpy() & ~np.isnan(values)
+        if (
+            pointed.any()
+            and column[pointed].str.match(GROUPED).all()
+            and (values[~pointed] >= 100).any()
+            and values[pointed].max() < 100
+        ):
+            row = int(pointed.argmax())
+            raise InputError(
+                f"{self.place(column, row)}: {column.iloc[row]!r} is ambiguous, since the point may "
+                "mark decimals or thousands. Write the numbers with no thousands separator."
+            )
         return pd.Series(values, column.index)
 
     def place(self, column: pd.Series, row: int) -> str:
@@ -236,7 +256,11 @@ class Clinical:
         table.kinds = pd.Series(map(int, kinds), table.cells.index)
         if (primary := table.find("diagnosis_is_primary_disease")) is not None:
             table.kinds = primary.str.casefold().map({"true": 0, "false": 2}).fillna(table.kinds)
-        blank = pd.Series(map(is_missing, ids), table.cells.index, dtype=bool)
+        blank = pd.Series(
+            [is_missing(id_) or id_.casefold() in SUMMARY_ROWS for id_ in ids],
+            table.cells.index,
+            bool,
+        )
         self.log.drop(table.name, table.cells.index[blank], "no patient id")
         table.keep(~blank)
         if table.cells.empty:

@@ -66,7 +66,7 @@ def vital_status(column: pd.Series) -> pd.Series | None:
 
 
 def _code(cell: str) -> str:
-    return loose_key(re.sub(r"^(\d)(\s*[:=].*|[.,]0+)$", r"\1", cell.strip()))
+    return loose_key(re.sub(r"^(\d)(\s*[:=].*|[.,]0+)$", r"\1", cell.strip())).rstrip(".")
 
 
 def _codes(column: pd.Series) -> pd.Series:

@@ -23,7 +23,6 @@ from dacmva.errors import InputError
 from dacmva.util.arrays import Array
 from dacmva.util.options import listed
 
-READ_TALLY = re.compile(r"__[a-z_]+|N_(unmapped|multimapping|noFeature|ambiguous)")  # HTSeq, STAR
 REPLICATE = re.compile(r"\.?(rep|t|s)?[\d.]*[a-c]?(\.im\d)?")  # P7-1, P7_rep2, P7b, P7-T01-IM5
 GAP_CODES = (-9999, -999, -99, 999, 9999)
 
@@ -73,9 +72,6 @@ def to_matrix(
         check_wide(name, labels, len(features))
     rows = _distinct(name, labels, values, log)
     columns = sorted(_distinct(name, features, values.T, log), key=features.__getitem__)
-    tallies = {feature for feature in features if READ_TALLY.fullmatch(feature)}
-    log.drop(name, sorted(tallies), "a tally of reads, not a feature")
-    columns = [column for column in columns if features[column] not in tallies]
     chosen = _one_sample_each(name, labels, rows, values, samples, log)
     patients = sorted(chosen, key=chosen.__getitem__)
     kept = {new: chosen[old] for old, new in zip(patients, rename(patients), strict=True) if new}

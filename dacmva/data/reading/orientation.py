@@ -31,6 +31,10 @@ SUMMARY = re.compile(
     r"|width|strand|pos|gc(_content)?|average|sum|sd|variance|log2?_?(fc|fold_?change)"
     r"|p_?val(ue)?|padj|fdr"
 )
+# Totals, and the reads that HTSeq and STAR could not assign.
+TALLY = re.compile(
+    r"__[a-z_]+|N_(unmapped|multimapping|noFeature|ambiguous)|(?i:(grand )?total|sum)"
+)
 # What salmon, kallisto, RSEM and STAR report of one sample.
 MEASURE = re.compile(r"(tpm|fpkm|rpkm)(_\D*)?|numreads|(est|expected|raw)_counts?|(un)?stranded\D*")
 
@@ -75,10 +79,22 @@ def orient_by_patients(
         )
     if ids is None or (not patients_in and column_share > row_share):
         axes = block.columns, _feature_names(block), block.values.T
+        for name, cells in block.labels:
+            if (
+                cells is axes[1]
+                and samples.count_known([name], known)
+                and numeric_share(cells) == 1
+            ):
+                raise InputError(
+                    f"{block.name} has no feature names. Put them in its first column."
+                )
     else:
         axes = _in_rows(block, ids, log)
         described = ((column_key(name), cells) for name, cells in block.labels)
         samples.learn_kinds(ids[1], column_kinds(described, ids[1]))
+    tallies = [name for name in axes[1] if TALLY.fullmatch(name)]
+    log.drop(block.name, tallies, "a total, not a feature")
+    axes = _without_features(axes, set(tallies))
     return _only_patients(block, axes, lambda x: bool(samples.count_known([x], known)), log)
 
 
@@ -125,11 +141,18 @@ def _in_rows(block: Block, ids: Column, log: ReadLog) -> Axes:
             f"{block.name}: ids from {ids[0] or ROW_NAMES!r}; ignored {examples(others)}"
         )
     # Ids that are numbers were read as a feature too, and may be there twice.
-    copies = {name for name, cells in block.spare if cells == ids[1] and len(cells) > 3}
-    if not copies:
-        return ids[1], block.columns, block.values
-    kept = [place for place, name in enumerate(block.columns) if name not in copies]
-    return ids[1], [block.columns[place] for place in kept], block.values[:, kept]
+    copies = {
+        name
+        for name, cells in block.spare
+        if cells == ids[1] and (len(cells) > 3 or cells is ids[1])
+    }
+    return _without_features((ids[1], block.columns, block.values), copies)
+
+
+def _without_features(axes: Axes, names: set[str]) -> Axes:
+    labels, features, values = axes
+    kept = [place for place, name in enumerate(features) if name not in names]
+    return (labels, [features[place] for place in kept], values[:, kept]) if names else axes
 
 
 def _only_patients(block: Block, axes: Axes, is_known: Callable[[str], bool], log: ReadLog) -> Axes:
