@@ -236,7 +236,7 @@ def test_new_patients_keep_their_ids(tmp_path, layout, count):
 
 def test_new_patients_with_no_plain_ids_stop(tmp_path):
     b = saved(tmp_path / "b.csv", as_r_saves(B[10:15], "Nummer"))
-    with pytest.raises(dacmva.InputError, match="'row.names'.*'Nummer'.*--id-column"):
+    with pytest.raises(dacmva.InputError, match=r"'row.names'.*'Nummer'.*--id-column"):
         new_patients(b)
     assert list(new_patients(b, id_column="Nummer").index) == ["11", "12", "13", "14", "15"]
     assert list(new_patients(b, id_column="row.names").index) == ["1", "2", "3", "4", "5"]
@@ -307,6 +307,6 @@ def test_features_from_another_file():
 def test_a_small_archive_past_the_limit_is_refused_unread(tmp_path, monkeypatch, piece, message):
     monkeypatch.setattr("dacmva.data.reading.omics.block_from_sheet", pytest.fail)
     (path := tmp_path / "b.csv.gz").write_bytes(gzip.compress(piece * 1000) * 600)
-    assert 5000 * 1000 * 600 > limits.MOST_VALUES
+    assert limits.MOST_VALUES < 5000 * 1000 * 600
     with pytest.raises(dacmva.InputError, match=message):
         dacmva.prepare(A, path, CLINICAL)

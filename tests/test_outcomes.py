@@ -116,6 +116,11 @@ def test_outcomes_that_would_be_wrong_stop(case):
         read(*tables)
 
 
+def test_a_time_and_a_status_of_different_endpoints_stop():
+    with pytest.raises(dacmva.InputError, match="of one endpoint"):
+        read(table(pfs_days=DAYS, vital=VITAL), time_column="pfs_days", event_column="vital")
+
+
 def test_the_options_that_a_stop_names_settle_it():
     assert_outcomes(read(*STOPS["two starts"][0], start_column="diagnosis_date"), TRUTH)
     assert_outcomes(read(TRUTH[DEAD], allow="lost-outcomes"), TRUTH[DEAD])
@@ -197,7 +202,7 @@ def test_files_of_statistics_packages(tmp_path, suffix):
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8", "utf-8-sig"])
 def test_text_as_excel_saves_it(tmp_path, encoding):
-    sites = ["Zürich", "Genève \N{EN DASH} HUG"] * (PATIENTS // 2)
+    sites = ["Zürich", "Genève \N{EN DASH} HUG", "Bern"] * (PATIENTS // 3)
     path = saved(tmp_path / "c.txt", TRUTH.assign(site=sites), sep="\t", encoding=encoding)
     cohort = read(path, covariates="site")
     assert_outcomes(cohort, TRUTH)

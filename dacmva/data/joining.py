@@ -56,7 +56,7 @@ def _final_ids(
     further = ~known & [
         not k and bool(owner(own, present)) for own, k in zip(ids, known, strict=True)
     ]
-    check_strangers(source, found[~further], clinical, tables.log)
+    check_strangers(source, found[known | (~further & (places < 0))], clinical, tables.log)
     reasons = {
         "by its label, a further sample of another patient": further,
         "a later tumour than in the patient's other modalities": [

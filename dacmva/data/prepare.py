@@ -14,6 +14,7 @@ from dacmva.data.checks.pairing import check_pairing
 from dacmva.data.checks.twins import without_twins
 from dacmva.data.cohort import Cohort
 from dacmva.data.counts import log_counts, looks_like_counts
+from dacmva.data.covariates import check_learnable
 from dacmva.data.joining import joined_matrices
 from dacmva.data.matrix import Matrix
 from dacmva.data.reading.block import Block
@@ -112,7 +113,10 @@ def prepare(
     for name, matrix in matrices.items():
         matrices[name] = matrix = matrix.take(outcomes.index[outcomes.index.isin(kept[name])])
         if looks_like_counts(matrix.values):
-            log.notes.append(f"{files[name]}: raw counts, stored as log2(1 + count)")
+            log.notes.append(
+                f"{files[name]}: raw counts or the like, stored as log2(1 + value); "
+                "models correct them for depth"
+            )
             matrices[name] = log_counts(matrix)
     _check_matrices(matrices, files, log)
 
@@ -166,8 +170,7 @@ def _measured(
     log.drop(tables.name, clinical.difference(wanted), "not in --groups")
     log.drop(tables.name, wanted.difference(patients), "in no omics file")
     outcomes = read.table.reindex(pd.Index(patients, name="patient"))
-    outcomes["fault"] = outcomes["fault"].fillna("no outcome")
-    outcomes.loc[~outcomes.index.isin(clinical), "fault"] = "not in the clinical table"
+    outcomes["fault"] = outcomes["fault"].fillna("not in the clinical table")
     check_lost_outcomes(tables.name, outcomes, log)
     for fault, lacking in outcomes[outcomes["time"].isna()].groupby("fault"):
         log.drop_outcome(tables.name, lacking.index, str(fault))
@@ -216,6 +219,7 @@ def _covariates(
             "outcome-covariates",
             f"--covariates names {examples(leaking)}, which gives the outcome away. Remove it.",
         )
+    check_learnable(tables.name, covariates)
     return covariates
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from dacmva.data.matrix import Matrix
 from dacmva.util.arrays import Array, passes
@@ -20,7 +19,7 @@ def outcome_copies(matrix: Matrix, outcomes: pd.DataFrame) -> pd.Index:
         return matrix.features[:0]
     rows = rows[:: 1 + len(rows) // 2000]
     time, event = (outcomes[name].to_numpy(float)[rows] for name in ("time", "event"))
-    targets = np.stack([event, time, rankdata(time)])
+    targets = np.stack([event, time, _ranks(time)])
     rarer, copies = int(min(event.sum(), len(event) - event.sum())), []
     # With few events, one of many rare mutations will mark just those patients by chance.
     patterns = np.sum(np.log((len(event) - np.arange(rarer)) / (1 + np.arange(rarer))))
@@ -64,11 +63,15 @@ def _correlations(values: Array, targets: Array) -> Array:
     return np.divide(values @ targets.T, scale, out=np.zeros_like(scale), where=scale > 1e-9)
 
 
+def _ranks(values: Array) -> Array:
+    return pd.Series(values).rank().to_numpy()
+
+
 def _follows(feature: Array, time: Array, features: int) -> bool:
     """Whether the two rank the patients alike, by more than chance among so many features."""
     known = ~np.isnan(feature)
     if known.sum() < LEAST_PATIENTS:
         return False
-    rho = abs(_correlations(rankdata(feature[known])[None], rankdata(time[known])[None])[0, 0])
+    rho = abs(_correlations(_ranks(feature[known])[None], _ranks(time[known])[None])[0, 0])
     by_chance = max(1 - rho**2, 0) ** ((known.sum() - 2) / 2)
     return bool(rho > ALL_BUT_EQUAL and by_chance * features < CHANCE)

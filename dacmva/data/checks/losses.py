@@ -4,14 +4,13 @@ import re
 from collections import Counter
 
 import pandas as pd
-from scipy.special import chdtrc
 
 from dacmva.data.reading.ids import BARCODE, loosest_key
 from dacmva.data.reading.log import ReadLog
 from dacmva.errors import examples
 
 LARGEST_GAP = 0.25  # between the shares that are lost of those with and without the event
-CHANCE = 1e-3
+BEYOND_CHANCE = 3.3  # standard errors, which chance exceeds once in a thousand times
 
 
 def check_lost_outcomes(source: str, outcomes: pd.DataFrame, log: ReadLog) -> None:
@@ -21,7 +20,7 @@ def check_lost_outcomes(source: str, outcomes: pd.DataFrame, log: ReadLog) -> No
     if len(shares) == 2 and abs(shares[0] - shares[1]) > LARGEST_GAP:
         pooled = lost[status.notna()].mean()
         variance = pooled * (1 - pooled) * (1 / counts[0] + 1 / counts[1])
-        if chdtrc(1, (shares[0] - shares[1]) ** 2 / variance) < CHANCE:
+        if abs(shares[0] - shares[1]) > BEYOND_CHANCE * variance**0.5:
             worst = shares.idxmax()
             faults = outcomes["fault"][lost & (status == worst)]
             who = "patients who had the event" if worst else "living or censored patients"

@@ -1,7 +1,7 @@
 """Whether two modalities' rows are the same patients', in which case one predicts the other."""
 
 import numpy as np
-from scipy.stats import rankdata
+import pandas as pd
 
 from dacmva.data.matrix import Matrix
 from dacmva.data.reading.log import ReadLog
@@ -21,11 +21,10 @@ def check_pairing(one: Matrix, other: Matrix, sources: tuple[str, str], log: Rea
     rows = np.flatnonzero(partners >= 0)[:MOST_PAIRS]
     if len(rows) < LEAST_PAIRS:
         return
-    theirs = _components(other, rows)
-    if (by_id := _relation(_components(one, partners[rows]), theirs)) > UNRELATED:
+    ours, theirs = _components(one, partners[rows]), _components(other, rows)
+    if (by_id := _relation(ours, theirs)) > UNRELATED:
         return
     unrelated = f"{sources[0]} predicts {sources[1]} no better than with shuffled pairs"
-    ours = _components(one, partners[rows])
     rivals = {
         "each id is moved on by one row": np.roll(ours, 1, axis=0),
         "each id is moved back by one row": np.roll(ours, -1, axis=0),
@@ -45,8 +44,8 @@ def check_pairing(one: Matrix, other: Matrix, sources: tuple[str, str], log: Rea
 
 def _components(matrix: Matrix, rows: Array) -> Array:
     values = matrix.values[:, :: 1 + len(matrix.features) // SAMPLED_FEATURES][rows]
-    known = np.maximum((~np.isnan(values)).sum(axis=0), 1)
-    ranks = np.nan_to_num((rankdata(values, axis=0, nan_policy="omit") - 0.5) / known - 0.5)
+    ranks = pd.DataFrame(values).rank(pct=True)
+    ranks = (ranks - ranks.mean()).fillna(0).to_numpy()
     scores, sizes, _ = np.linalg.svd(ranks, full_matrices=False)
     return scores[:, :COMPONENTS] * (sizes[:COMPONENTS] > 1e-6)
 

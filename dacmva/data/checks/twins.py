@@ -4,7 +4,6 @@ from collections import defaultdict
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from dacmva.data.matrix import Matrix
 from dacmva.data.reading.log import ReadLog
@@ -17,7 +16,7 @@ LEAST_GRADED = 20  # features with many levels, to judge rows that are not exact
 NEAR = 0.04  # of the squared distance at which a patient's other neighbours lie
 NEAR_WITH_SAME_TIME = 0.35
 NEIGHBOUR = 5
-WINDOW = 2048  # patients on either side, in the order of a projection that twins share
+COMPARISONS = 2**23  # of rows; a larger cohort compares those that lie close along one axis
 
 Pair = tuple[str, str]
 
@@ -115,19 +114,23 @@ def _near_rows(values: Array) -> dict[tuple[int, int], float]:
     graded = np.flatnonzero(levels > len(some) / 4)
     if len(graded) < LEAST_GRADED:
         return {}
-    chosen = values[:, graded[:: 1 + len(graded) // SAMPLED_FEATURES]]
+    features = graded[:: 1 + len(graded) // SAMPLED_FEATURES]
+    chosen = values[:, features]
     rows = np.flatnonzero(np.isnan(chosen).mean(axis=1) < 0.5)
     if len(rows) < 4 * NEIGHBOUR:
         return {}
     # Ranks, so that neither a feature's scale nor an outlier decides who is close.
-    ranks = rankdata(chosen[rows], axis=0, nan_policy="omit")
-    ranks = np.nan_to_num(ranks / np.maximum((~np.isnan(ranks)).sum(axis=0), 1) - 0.5)
+    chosen = chosen[rows].T
+    places = [np.searchsorted(some[:, f], x) for f, x in zip(features, chosen, strict=True)]
+    known = (~np.isnan(some[:, features])).sum(axis=0)
+    ranks = np.where(np.isnan(chosen.T), 0, np.transpose(places) / known - 0.5)
     order = np.argsort(ranks.sum(axis=1), kind="stable")
     rows, points = rows[order], ranks[order].astype(np.float32)
     norms, nearest, ratios = (points**2).sum(axis=1), [], []
-    for own in passes(len(points)):
-        start = max(0, own[0] - WINDOW)
-        others = slice(start, own[-1] + WINDOW)
+    window = max(128, COMPARISONS // len(points))
+    for own in passes(len(points), 256):
+        start = max(0, own[0] - window)
+        others = slice(start, own[-1] + window)
         distances = norms[own, None] + norms[others] - 2 * points[own] @ points[others].T
         distances[np.arange(len(own)), own - start] = np.inf
         usual = np.partition(distances, NEIGHBOUR, axis=1)[:, NEIGHBOUR]

@@ -191,7 +191,12 @@ def _label_places(
         if key in keys or FEATURE_COLUMN.fullmatch(key) or names_ids(key):
             return True
         # What R calls the row numbers of a file that it read and saved again.
-        if place < 2 and key in UNNAMED - {"1", "v1"} and counts_rows(list(cells)):
+        if (
+            place < 2
+            and key in UNNAMED
+            and header[place] not in ("1", "V1")
+            and counts_rows(list(cells))
+        ):
             return True
         # Most columns show at a glance that they are numbers.
         plain = bool(cells) and cells[0].lstrip("-").replace(".", "", 1).isdigit()

@@ -99,8 +99,8 @@ class Table:
         ):
             row = int(pointed.argmax())
             raise InputError(
-                f"{self.place(column, row)}: {column.iloc[row]!r} is ambiguous, since the point may "
-                "mark decimals or thousands. Write the numbers with no thousands separator."
+                f"{self.place(column, row)}: {column.iloc[row]!r} is ambiguous, since the point "
+                "may mark decimals or thousands. Write the numbers without separators."
             )
         return pd.Series(values, column.index)
 
@@ -219,9 +219,14 @@ class Clinical:
         given = ~(labels.map(is_missing) | patients.map(is_missing))
         pairs = zip(labels[given].map(loose_key), patients[given], strict=True)
         if shared := [s for s, p in pairs if s in owners and s != loose_key(p)]:
+            if asked_column(
+                [(labels.name, []), (patients.name, [])], [*self._asked, *self._theirs]
+            ):
+                return  # the omics files name the one that they use
             raise InputError(
-                f"{table.name}: {examples(shared)} name both a sample and another patient. Remove "
-                f"whichever of {labels.name!r} and {patients.name!r} the omics files do not use."
+                f"{table.name}: {examples(shared)} name both a sample and another patient. Give "
+                f"--id-column the one of {labels.name!r} and {patients.name!r} that the "
+                "omics files use."
             )
         self.samples.learn_patients(labels[given], patients[given])
         self.samples.learn_kinds(labels, _kinds(table, list(patients)))

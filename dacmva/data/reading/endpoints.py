@@ -6,7 +6,7 @@ from dacmva.data.reading.ids import column_key
 
 ABBREVIATIONS = (
     *("OS", "DSS", "CSS", "BCSS", "PFI", "PFS", "TTP", "DFI", "DFS", "IDFS", "RFS", "RFI", "TTR"),
-    *("EFS", "MFS", "DMFS", "DRFS", "LRFS", "BCR"),
+    *("EFS", "MFS", "DMFS", "DRFS", "LRFS"),
 )
 OF_DEATH = ("OS", "DSS", "CSS", "BCSS")
 DEATH = r"dead|death|died|deceased|mortality"

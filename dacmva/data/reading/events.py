@@ -14,7 +14,7 @@ from dacmva.util.options import listed
 
 YES, NO = {"1", "true", "yes", "y"}, {"0", "false", "no", "n"}
 DEAD, ALIVE = {"dead", "deceased", "died", "death"}, {"alive", "living"}
-EVENT_WORDS, CENSORED_WORDS = DEAD | {"event"}, ALIVE | {"censored"}
+EVENT_WORDS, CENSORED_WORDS = DEAD | {"event"}, ALIVE | {"censored", "lost to follow-up"}
 UNKNOWN_CODES = {"9", "99", "999", "9999", "-9", "-99", "-999"}
 # Names under which a yes or a 1 may well mean that there was no event.
 CENSORING_NAME = re.compile(r"cens|cnsr|zens|surviv(ed|or)|(^|_)(lost|free)$")
@@ -88,7 +88,7 @@ def _event_codes(name: str, seen: set[str]) -> set[str] | None:
 
 
 def _endpoint(events: set[str], others: set[str], other_codes: set[str]) -> str | None:
-    if any(re.search(rf"(?i){DEATH}|^do[doc]$", label) for label in others):
+    if any(re.search(rf"(?i)^(?!no).*({DEATH})|^do[doc]$", label) for label in others):
         deaths = all(re.search(rf"(?i){DEATH}|^dod$", label) for label in events)
         return next(
             filter(None, map(named_endpoint, sorted(events))), "DSS" if deaths else "cause-specific"

@@ -44,7 +44,7 @@ def contact_records(
 ) -> pd.DataFrame:
     """The same from a time of the event for some, and of the last contact for the rest.
 
-    `fault` marks a patient whom every table calls free of the event, and one gives its time.
+    A time of the event for a patient who is said not to have had it gets no status.
     """
     start = None
     if columns.start:
@@ -78,20 +78,19 @@ def contact_records(
         for table, column in clinical.find_all(columns.event_time):
             had[table.patients[~column.map(is_missing)]] = 1.0
     had = had.mask(had.isna() & had.index.isin(ended.index), 1.0)
+    doubtful = ended[ended.index.map(had) == 0]
     if not columns.event_time:
         ended = seen.groupby(level=0).max()
     elif options.event_value:  # which may count some deaths as censored
-        seen = pd.concat([seen, ended[ended.index.map(had) == 0]])
+        seen, doubtful = pd.concat([seen, doubtful]), doubtful[:0]
     records = pd.concat(
         [
             pd.DataFrame({"time": np.nan, "event": had}),
             pd.DataFrame({"time": ended[ended.index.map(had) == 1], "event": 1.0}),
+            pd.DataFrame({"time": doubtful, "event": np.nan}),
             pd.DataFrame({"time": seen[seen.index.map(had).notna()], "event": 0.0}),
         ]
     )
-    if columns.event_time and not options.event_value:
-        doubtful = records.index.isin(ended.index[(ended.index.map(had) == 0) & (ended > 0)])
-        records["fault"] = np.where(doubtful, f"censored, yet with a {columns.event_time!r}", "")
     ends = " or ".join(repr(name) for name in (columns.event_time, *columns.last_seen) if name)
     clinical.log.notes.append(
         f"outcome: days {f'from {columns.start!r} ' if columns.start else ''}to {ends}, "
@@ -108,16 +107,17 @@ def combined(records: pd.DataFrame, fatal: bool) -> pd.DataFrame:
     event = records["event"].groupby(level=0).max()
     ends, contacts = (records["time"].where(records["event"] == n).groupby(level=0) for n in (1, 0))
     first, last_seen = ends.min(), contacts.max()
+    timed = records["time"].where(records["event"].isna()).groupby(level=0).max()
     time = first.where(event == 1, last_seen)
-    marked = records.get("fault", pd.Series("", records.index)).groupby(level=0).max()
     faults = {
+        "censored, yet with a time of the event": (event == 0) & (timed > 0),
         "no event status": event.isna(),
         "no time": time.isna(),
         "negative time": time < 0,
         "seen alive after death": fatal & (last_seen > first + LEEWAY),
         "several times of death": fatal & (ends.max() > first + LEEWAY),
     }
-    fault = marked.where(marked != "", np.select(list(faults.values()), list(faults), ""))
+    fault = np.select(list(faults.values()), list(faults), "")
     return pd.DataFrame({"time": time.where(fault == ""), "event": event, "fault": fault})
 
 
@@ -138,13 +138,15 @@ def _settled(clinical: Clinical, table: Table, rows: pd.DataFrame) -> pd.DataFra
     """A table's rows by patient. Repeats are visits if they tell one story, and else conflicts."""
     by_patient = rows.set_axis(pd.Index(table.patients, name="patient"))
     complete = (rows["time"] >= 0) & rows["event"].notna()
-    distinct = by_patient[(complete & table.preferred(complete)).to_numpy()].reset_index()
-    distinct = distinct.drop_duplicates().set_index("patient")
+
+    def distinct_rows(chosen: pd.Series) -> pd.DataFrame:
+        return by_patient[chosen.to_numpy()].reset_index().drop_duplicates().set_index("patient")
+
+    distinct = distinct_rows(complete)
     repeated = combined(distinct[distinct.index.duplicated(keep=False)], fatal=True)
     if len(repeated) >= LEAST_HISTORIES and (repeated["fault"] == "").mean() >= 0.8:
         clinical.log.notes.append(f"{table.name}: a patient's rows are visits, and the last counts")
     else:
-        distinct = clinical.settle(table, distinct, "outcomes")
-    return pd.concat(
-        [distinct, by_patient[~table.patients.isin(table.patients[complete]).to_numpy()]]
-    )
+        distinct = clinical.settle(table, distinct_rows(table.preferred(complete)), "outcomes")
+    lacking = ~table.patients.isin(table.patients[complete]) & rows["event"].notna()
+    return pd.concat([distinct, by_patient[lacking.to_numpy()]])

@@ -34,6 +34,7 @@ PERSON_ID = re.compile(
     rf"|(?!pt$)({PERSON})|barcode|mrn|pid|(target_)?usi|geo_accession"
 )
 ANY_ID = re.compile(r"([a-z_]+_)?(id|identifier|barcode)|studyid")
+LABORATORY = re.compile(r"(^|_)(plate|well|batch|run|lane|chip|slide|site|centre|center|date)(_|$)")
 FEW = 10  # matches, which a column of ages or days can have by chance
 
 
@@ -60,8 +61,9 @@ def without_row_numbers(columns: Sequence[Column]) -> list[Column]:
     """R and pandas number the rows of what they save. Beside real ids, those numbers are none."""
     others = [c for c in columns if not (column_key(c[0]) in UNNAMED and counts_rows(c[1]))]
     has_ids = any(
-        _name_rank(name, ()) < 1 or (_distinct(cells) and not _has_numbers(cells))
+        _name_rank(name, ()) < 1 or _looks_like_ids(cells)
         for name, cells in others
+        if not LABORATORY.search(column_key(name))
     )
     return others if has_ids else list(columns)
 
@@ -79,6 +81,7 @@ def joining_column(
     It stops if another column could do so too, and would join the rows differently.
     """
     columns = without_row_numbers(columns)
+    columns = [c for c in columns if _name_rank(c[0], preferred) < 2 or not _has_fractions(c[1])]
     matches = [samples.count_known(cells, known) for _, cells in columns]
     ranks = [_name_rank(name, preferred) for name, _ in columns]
     found = [place for place, count in enumerate(matches) if count]
@@ -120,16 +123,17 @@ def likeliest_column(source: str, columns: Sequence[Column], spare: Sequence[Col
 
     def rank(column: Column) -> float:
         name, cells = column
-        rank = _name_rank(name, preferred)
-        if column_key(name) in UNNAMED:
-            return 1.5 if _has_numbers(cells) else -0.5
-        if rank >= 0 and not _distinct(cells):
-            return 3
-        return 0.5 if column_key(name) == "id" and counts_rows(cells) else rank
+        rank, key = _name_rank(name, preferred), column_key(name)
+        if key in UNNAMED:
+            return 1 if _has_numbers(cells) else -0.5
+        if rank > 0:
+            plausible = _looks_like_ids(cells) or (rank == 1 and _distinct(cells))
+            return 1 if plausible and not LABORATORY.search(key) else 3 - _distinct(cells)
+        return 0.5 if key == "id" and counts_rows(cells) else rank
 
     best = min(map(rank, columns))
     rivals = [column for column in columns if rank(column) == best]
-    if best > 1 and (best == 3 or counts_rows(rivals[0][1])):
+    if best >= 1:
         rivals += [column for column in spare if _distinct(column[1])]
     if len({tuple(cells) for _, cells in rivals}) > 1:
         raise _ambiguous(source, rivals)
@@ -148,8 +152,23 @@ def _distinct(cells: list[str]) -> bool:
     return len(set(cells) - {""}) > 0.9 * len(cells)
 
 
+def _looks_like_ids(cells: list[str]) -> bool:
+    """Distinct text. A few plain words are distinct by chance."""
+    worded = len(cells) < FEW and not any(re.search(r"\d", cell) for cell in cells)
+    return _distinct(cells) and not _has_numbers(cells) and not worded
+
+
 def _has_numbers(cells: list[str]) -> bool:
-    return 2 * sum(bool(re.fullmatch(r"[-\d.]*|NA", cell)) for cell in cells) > len(cells)
+    return _mostly(r"[-\d.]*|NA", cells)
+
+
+def _has_fractions(cells: list[str]) -> bool:
+    return _mostly(r"-?\d+\.\d{4,}", cells)
+
+
+def _mostly(pattern: str, cells: list[str]) -> bool:
+    some = cells[:: 1 + len(cells) // 200]
+    return 2 * sum(bool(re.fullmatch(pattern, cell)) for cell in some) > len(some)
 
 
 def _ambiguous(source: str, columns: Sequence[Column]) -> InputError:

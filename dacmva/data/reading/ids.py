@@ -18,6 +18,7 @@ BARCODE = re.compile(
 FILE_NAME = re.compile(
     r"(?:.*[/\\])?(.+?)(?:[._]?aligned.*|[._](?:sorted|sort|dedup|markdup))*\.(?:bam|cram|cel)(?:\.gz)?"
 )
+MARK = re.compile(r"[\W_]")
 GDC_PREFIX = re.compile(r"^(cases|demographic|diagnoses|follow_ups|project|samples)\.")
 
 # In order of preference.
@@ -40,7 +41,7 @@ def column_key(name: str) -> str:
 def loose_key(label: str) -> str:
     """A label without what spreadsheets change: case, outer spaces, leading zeros, a final .0."""
     key = label.strip().casefold()
-    number = re.fullmatch(r"0*(\d+)(\.0)?", key)
+    number = key[:1].isdigit() and re.fullmatch(r"0*(\d+)(\.0)?", key)
     return number[1] if number else key
 
 
@@ -49,7 +50,8 @@ def loosest_key(label: str) -> str:
     key = loose_key(label)
     if key.endswith(("am", "cel", "gz")) and (file := FILE_NAME.fullmatch(key)):
         key = file[1]
-    return loose_key(re.sub(r"^x(?=[\d.])", "", re.sub(r"[\W_]", ".", key)))
+    key = key if key.isalnum() else MARK.sub(".", key)
+    return loose_key(key[1:] if key[:1] == "x" and not key[1:2].isalpha() else key) or key
 
 
 def match(labels: Iterable[str], known: Iterable[str]) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dacmva.data.reading.block import FEATURE_COLUMN, Block
-from dacmva.data.reading.id_columns import PERSON_ID
+from dacmva.data.reading.id_columns import PERSON_ID, counts_rows
 from dacmva.data.reading.ids import PATIENT_COLUMNS, SAMPLE_COLUMNS, column_key
 from dacmva.data.reading.limits import check_size
 from dacmva.data.reading.log import ReadLog
@@ -73,7 +73,9 @@ def _naming_columns(block: Block) -> tuple[int, int] | None:
     for sample, feature in permutations(order, 2):
         least = 2 if FEATURE_COLUMN.fullmatch(keys[feature]) else LEAST_FEATURES
         alone = is_id[sample] and levels[sample] == 1
-        if is_id[feature] or levels[feature] < least or 1.5 * levels[sample] > rows:
+        if is_id[feature] or counts_rows(block.labels[feature][1]):
+            continue
+        if levels[feature] < least or 1.5 * levels[sample] > rows:
             continue
         if alone or 1.5 * levels[feature] <= rows:
             pairs = set(zip(block.labels[sample][1], block.labels[feature][1], strict=True))

@@ -38,7 +38,10 @@ TIME_SUBJECTS = {
 EVENT_SUBJECTS = {"", "surv", "survival", "vital", "fustat", "cnsr", "alive", *DEATH.split("|")}
 # Dates, by what their names say.
 DEATH_DATE = re.compile(rf"{DEATH}|dth|(^|_)dod($|_)")
-CONTACT_DATE = re.compile(r"last|follow|contact|seen|alive|censor|(^|_)(fu|lfu|end|exit|adt)($|_)")
+CONTACT_DATE = re.compile(
+    r"^(?!.*(updat|modif|export|treat|therap|dose|first))"
+    r".*(last|follow|contact|seen|alive|censor|(?<![^_])(fu|lfu|end|exit|adt)(?![^_]))"
+)
 START_DATE = re.compile(
     r"diagnos|surg|operat|resect|enrol|random|baseline|start|entry|index|inclusion|(^|_)(dx|op)($|_)"
 )
@@ -243,8 +246,10 @@ def _dated(clinical: Clinical, options: OutcomeOptions) -> OutcomeColumns:
             ends = [column.name]
         else:
             ends, seen = [], [column.name]
-    elif len(seen) > 1:  # the end of a treatment, say, is a contact but perhaps not the last
-        seen = [name for name in seen if re.search(r"last|follow", column_key(name))] or seen
+    elif len(seen) > 1:  # of which the latest counts, if each is plainly a contact
+        seen = [name for name in seen if re.search(r"(?i)follow|contact|seen|alive|visit", name)]
+        if not seen:
+            raise _cannot_tell(clinical, options)
     if len(ends) > 1 or not (event or ends):
         raise _cannot_tell(clinical, options)
     start = options.start_column or _start(clinical, {*ends, *seen})

@@ -8,7 +8,7 @@ import pandas as pd
 
 from dacmva.data.reading.clinical import Clinical, Table
 from dacmva.data.reading.dates import holds_dates
-from dacmva.data.reading.endpoints import ABBREVIATIONS, OF_DEATH, named_endpoint, spelt
+from dacmva.data.reading.endpoints import ABBREVIATIONS, DEATH, OF_DEATH, named_endpoint, spelt
 from dacmva.data.reading.events import read_events, vital_status
 from dacmva.data.reading.follow_up import combined, contact_records, duration_records
 from dacmva.data.reading.ids import column_key
@@ -44,6 +44,7 @@ def read_outcomes(clinical: Clinical, options: OutcomeOptions) -> Outcomes:
     records = (duration_records if columns.time else contact_records)(clinical, columns, options)
     endpoint = _endpoint(clinical, columns, options)
     table = combined(records, fatal=(endpoint or "OS") in OF_DEATH)
+    table = table.reindex(clinical.patients).fillna({"fault": "no event status"})
     if endpoint in (None, "OS"):
         endpoint = _against_deaths(clinical, table, columns, named=bool(endpoint))
     if endpoint != "OS":
@@ -79,13 +80,27 @@ def _keep_one_endpoint(clinical: Clinical, asked: str | None) -> str | None:
 
 def _endpoint(clinical: Clinical, columns: OutcomeColumns, options: OutcomeOptions) -> str | None:
     """As the user names it; else as the event's values, its column or the time's column do."""
-    shown = None
-    if columns.event:
-        shown = read_events(*clinical.require(columns.event, ""), options.event_value).endpoint
-    named = (
-        named_endpoint(name or "") for name in (columns.event, columns.time, columns.event_time)
-    )
-    own = next(filter(None, named), None)
+    event, time = columns.event or "", columns.time or columns.event_time or ""
+    own, of_time, shown = named_endpoint(event), named_endpoint(time), None
+    if event:
+        table, column = clinical.require(event, "--event-column")
+        shown = read_events(table, column, options.event_value).endpoint
+        says_death = (
+            re.search(rf"{DEATH}|vital", column_key(event)) or vital_status(column) is not None
+        )
+        own = own or ("OS" if says_death else None)
+    if (
+        own
+        and of_time
+        and of_time.casefold() in time.casefold()
+        and (own in OF_DEATH) != (of_time in OF_DEATH)
+    ):
+        clinical.log.refuse(
+            "conflicting-status",
+            f"{clinical.name}: {time!r} is a time of {of_time}, and {event!r} a status of {own}. "
+            "Give --time-column and --event-column of one endpoint.",
+        )
+    own = own or of_time
     own = own if own not in (None, "OS") else shown or own
     # Whatever it is called, an outcome that leaves out some deaths is not overall survival.
     if options.endpoint == "OS" and own and own != "cause-specific":
@@ -101,7 +116,7 @@ def _against_deaths(
     A few patients who disagree lose their outcome. Many show that the event is another one.
     """
     home, own = clinical.require(columns.names[0], "")
-    of_death = named or not columns.event or vital_status(own) is not None
+    of_death = named or not columns.event
     for table, column, dead in _death_records(clinical, columns):
         dead, event, time = dead.reindex(outcomes.index), outcomes["event"], outcomes["time"]
         # A study that stops at five years censors those who died later.
@@ -110,7 +125,8 @@ def _against_deaths(
         extra = (dead == 0) & (event == 1)
         many_missed = missed.sum() > max(2, (dead == 1).sum() / 10)
         many_extra = extra.sum() > max(2, (event == 1).sum() / 10) and table is home
-        if many_missed and (many_extra or of_death or table is not home):
+        mostly_undead = 2 * ((event == 1) & (dead != 1)).sum() > (event == 1).sum()
+        if many_missed and (many_extra or mostly_undead or of_death or table is not home):
             clinical.log.refuse(
                 "conflicting-status",
                 f"{table.name}: by column {column.name!r}, {missed.sum():,} patients have died "

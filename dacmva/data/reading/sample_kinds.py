@@ -16,6 +16,7 @@ class Kind(IntEnum):
 
 
 FURTHER_SAMPLE = "a further sample; the primary tumour, then the first label, is used"
+MOST_DESCRIPTIONS = 40  # in a column of kinds; more are free text
 # The GDC's sample type codes, which TCGA's and TARGET's barcodes carry. Any other is no tumour.
 GDC_CODES = {
     **dict.fromkeys((1, 3, 9), Kind.PRIMARY),
@@ -39,7 +40,7 @@ SUFFIXES = {
     Kind.PRIMARY: r"p|pt|pri|prim|d",
 }
 KIND_COLUMN = re.compile(
-    r"(sample|specimen|tissue)(_(type|class|kind|source|status|group))?(_ch1)?|source_name(_ch1)?"
+    r"(sample|specimen|tissue)(_(type|class|kind|source))?(_ch1)?|source_name(_ch1)?"
     r"|tumou?r_descriptor|classification_of_tumor|definition|shortlettercode"
 )
 
@@ -70,7 +71,7 @@ def column_kinds(
     telling, repeats = [], len(set(patients)) < len(patients)
     for key, cells in columns:
         named = KIND_COLUMN.fullmatch(key) and key != "sample"
-        if not named and not (repeats and len(set(cells)) <= 8):
+        if not (named or repeats) or len(set(cells)) > MOST_DESCRIPTIONS:
             continue
         by_text = {text: described_kind([text]) for text in set(cells)}
         kinds = [by_text[cell] for cell in cells]
