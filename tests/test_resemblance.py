@@ -159,3 +159,15 @@ def test_real_held_out_patients_are_all_predicted(real_data, name, modalities, c
         given = {name: table for name, table in of(patients).items() if len(table)}
         found = dacmva.predict(model, given, clinical=patients[covariates.split(",")])
         assert found.loc[patients.index, "inputs"].str.contains(modalities[-1]).all()
+
+
+def test_a_model_carries_over_to_another_real_array_platform(real_data):
+    training, other = (
+        dacmva.prepare(*real(real_data / "gastric" / study, ["mrna"]))
+        for study in ("acrg", "gse26901")
+    )
+    model = linear_model(training)
+    with pytest.raises(dacmva.InputError, match="pass --harmonise"):
+        dacmva.validate(model, other)
+    scores = dacmva.validate(model, other, harmonise=True).set_index("metric")
+    assert scores["estimate"]["harrell_c"] > 0.58

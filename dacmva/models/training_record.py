@@ -17,7 +17,8 @@ FOLDER = "training-patients"
 RECORDED_FEATURES = 128
 SAME_TIME = 0.004  # years: a day, and its rounding
 SAME_PROFILE = 0.02  # root mean square difference, in scaled units
-MUCH_NEARER, ENOUGH_FEATURES = 0.3, 20  # than the next patient: one sample, processed twice
+# One sample, processed twice, is this much nearer than the next patient. Equal times relax that.
+MUCH_NEARER, NEARER, ENOUGH_FEATURES = 0.25, 0.6, 20
 FEWEST_FEATURES, FEWEST_VALUES = 4, 10  # with fewer, strangers can have the same profile
 BEYOND_CHANCE = 1e-3
 
@@ -63,7 +64,7 @@ def training_patients(
         if len(old) < 2 or new.empty:
             continue
         if new.shape[1] >= FEWEST_FEATURES and old.nunique().median() > FEWEST_VALUES:
-            found = found.union(new.index[_has_twin(new.to_numpy(), old.to_numpy())])
+            found = found.union(new.index[_has_twin(new, old, time, record["time"])])
             told = told.union(new.index)
         else:
             codes.append(new)
@@ -91,12 +92,14 @@ def _distances(new: Array, old: Array) -> Array:
     return np.sqrt(squares.clip(0) / new.shape[1])
 
 
-def _has_twin(new: Array, old: Array) -> Array:
-    found = []
+def _has_twin(new: pd.DataFrame, old: pd.DataFrame, time: pd.Series, old_time: pd.Series) -> Array:
+    found, times, old_times = [], time[new.index].to_numpy(), old_time[old.index].to_numpy()
     for rows in passes(len(new), 256):
-        nearest, second = np.partition(_distances(new[rows], old), 1, axis=1)[:, :2].T
-        reprocessed = (nearest < MUCH_NEARER * second) & (new.shape[1] >= ENOUGH_FEATURES)
-        found.append((nearest < SAME_PROFILE) | reprocessed)
+        distances = _distances(new.to_numpy()[rows], old.to_numpy())
+        nearest, second = np.partition(distances, 1, axis=1)[:, :2].T
+        same_time = abs(times[rows] - old_times[distances.argmin(axis=1)]) < SAME_TIME
+        reprocessed = nearest < np.where(same_time, NEARER, MUCH_NEARER) * second
+        found.append((nearest < SAME_PROFILE) | (reprocessed & (new.shape[1] >= ENOUGH_FEATURES)))
     return np.concatenate(found)
 
 
