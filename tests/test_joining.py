@@ -197,6 +197,7 @@ LAYOUTS = {
     "featureCounts": feature_counts,
     "long": long_table,
     "annotations": lambda b: b.T.assign(baseMean=3.5, tx_length=9).to_csv(),
+    "a row of text": lambda b: b.to_csv().replace("\n", "\nunit" + ",log" * 22 + "\n", 1),
     "late remarks": lambda b: b.assign(remark=[""] * (len(b) - 1) + ["redo"]).to_csv(),
     "plate before barcode": lambda b: (
         b.rename_axis("barcode")
@@ -226,7 +227,9 @@ def new_patients(path, **options):
 
 
 @pytest.mark.parametrize("count", [1, 5])
-@pytest.mark.parametrize("layout", sorted(LAYOUTS.keys() - {"gct", "series matrix"}))
+@pytest.mark.parametrize(
+    "layout", sorted(LAYOUTS.keys() - {"gct", "series matrix", "a row of text"})
+)
 def test_new_patients_keep_their_ids(tmp_path, layout, count):
     (path := tmp_path / "b.txt").write_text(LAYOUTS[layout](B[:count]))
     pd.testing.assert_frame_equal(

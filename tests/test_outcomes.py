@@ -43,6 +43,10 @@ RECORDS = {
     "an earlier table": [TRUTH, EARLY],
     "visits": [pd.concat([EARLY, TRUTH])],
     "deaths in GDC's follow-up": [table(vital_status="Alive", days_to_last_followup=20), GDC],
+    "a table of deaths": [
+        table(vital_status="Alive", days_to_last_followup=DAYS.mask(DEAD, 20)),
+        table(days_to_death=DAYS)[DEAD],
+    ],
     "a total": [pd.concat([TRUTH, TRUTH.sum().to_frame("Total").T])],
     **{
         f"dates as {form}": dated(form)
@@ -114,6 +118,14 @@ def test_outcomes_that_would_be_wrong_stop(case):
     tables, message = STOPS[case]
     with pytest.raises(dacmva.InputError, match=message):
         read(*tables)
+
+
+def test_a_flag_of_unknown_name_that_marks_the_longest_lived_stops():
+    records = table(time_days=DAYS, vivant=(DAYS > 1000).astype(int))
+    with pytest.raises(dacmva.InputError, match="seems to mark the censored"):
+        read(records, event_column="vivant")
+    cohort = read(records, event_column="vivant", event_value="0")
+    assert cohort.event.tolist() == (DAYS <= 1000).tolist()
 
 
 def test_a_time_and_a_status_of_different_endpoints_stop():

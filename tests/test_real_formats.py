@@ -1,4 +1,4 @@
-"""Real downloads from Xena, cBioPortal, LinkedOmics and GDC.
+"""Real downloads from Xena, cBioPortal, LinkedOmics, GDC and GEO.
 
 The expected counts and values were read from the files with awk, not with this package.
 """
@@ -102,3 +102,22 @@ def test_gdc_counts_and_a_sample_sheet_of_other_files(formats, tmp_path):
     )
     with pytest.raises(dacmva.InputError, match="lists no gene expression or methylation file"):
         dacmva.prepare(None, formats / "gdc/gdc_sample_sheet.tsv", clinical)
+
+
+def test_gdc_2025_needs_its_follow_up_and_gives_the_primary_diagnosis(formats):
+    cases, visits = (formats / f"gdc/{n}_2025_layout.tsv.gz" for n in ("clinical", "follow_up"))
+    ids = column(cases, "case_submitter_id")
+    with pytest.raises(dacmva.InputError, match=r"all 85 living.*follow_up.tsv"):
+        outcomes(cases, ids)
+    primary = column(cases, "diagnosis_is_primary_disease")
+    ages = column(cases, "age_at_diagnosis", na_values="'--")[primary].groupby(ids).first()
+    cohort = outcomes([cases, visits], ids, covariates="age_at_diagnosis")
+    np.testing.assert_array_equal(cohort.covariates["age_at_diagnosis"], ages)
+
+
+def test_geo_series_matrix_with_its_own_outcomes(formats):
+    series = formats / "geo/GSE19161_series_matrix.txt.gz"
+    cohort = dacmva.prepare(None, series, series)
+    assert (cohort.b.values.shape, cohort.event.sum()) == ((61, 658), 32)
+    assert cohort.b.to_frame().loc["GSM475066", "121_at"] == pytest.approx(10.46644783)
+    assert cohort.clinical.loc["GSM475067"].tolist() == [55 / 12, True]

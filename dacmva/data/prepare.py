@@ -23,7 +23,7 @@ from dacmva.data.reading.frames import Source
 from dacmva.data.reading.id_columns import asked_column
 from dacmva.data.reading.ids import column_key
 from dacmva.data.reading.labels import in_groups, read_labels, with_labels
-from dacmva.data.reading.log import CHECKS, DUPLICATE_RULES, ReadLog
+from dacmva.data.reading.log import CHECKS, DUPLICATE_RULES, NO_OUTCOME, ReadLog
 from dacmva.data.reading.modalities import Modalities, holds_modalities, named_sources
 from dacmva.data.reading.omics import read_block
 from dacmva.data.reading.orientation import shared_features
@@ -239,6 +239,9 @@ def _check_matrices(matrices: dict[str, Matrix], files: dict[str, str], log: Rea
 
 
 def _check_events(tables: Clinical, outcomes: pd.DataFrame) -> None:
+    if len(outcomes) and outcomes["time"].isna().all():
+        causes = "; ".join(line for line in tables.log.lines() if NO_OUTCOME in line)
+        raise InputError(f"No patient has an outcome. Check the columns of the outcome. {causes}")
     if len(outcomes) and not outcomes["event"].any():
         raise InputError(
             f"{tables.name}: no patient had the event. Check --event-column and --event-value."

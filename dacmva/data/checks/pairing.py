@@ -7,7 +7,7 @@ from dacmva.data.matrix import Matrix
 from dacmva.data.reading.log import ReadLog
 from dacmva.util.arrays import Array
 
-LEAST_PAIRS, MOST_PAIRS = 20, 400
+LEAST_PAIRS, LEAST_TO_NOTE, MOST_PAIRS = 20, 50, 400
 SAMPLED_FEATURES, COMPONENTS, SHUFFLES = 200, 5, 100
 UNRELATED, RELATED = 2.5, 7  # standard deviations above shuffled pairs
 
@@ -39,7 +39,8 @@ def check_pairing(one: Matrix, other: Matrix, sources: tuple[str, str], log: Rea
                 "patient's id, and name the column of ids with --id-column.",
             )
             return
-    log.notes.append(f"{unrelated}: if they should be related, check that the ids are right")
+    if len(rows) >= LEAST_TO_NOTE:
+        log.notes.append(f"{unrelated}: if they should be related, check that the ids are right")
 
 
 def _components(matrix: Matrix, rows: Array) -> Array:

@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from dacmva.data.reading.annotated import Row
 from dacmva.data.reading.frames import as_text, index_as_column
 from dacmva.data.reading.id_columns import (
     UNNAMED,
@@ -45,6 +46,7 @@ class Block:
     """`values` is float32, with a row for each entry of a label column, and `columns`.
 
     `spare` repeats as text the first columns of whole numbers. `id_names` is from --id-column.
+    `text_rows` names the rows under the header that describe the columns, and were passed over.
     """
 
     name: str
@@ -53,6 +55,7 @@ class Block:
     values: Array
     spare: Labels = field(default_factory=list)
     id_names: Sequence[str] = ()
+    text_rows: list[str] = field(default_factory=list)
 
     def take(self, rows: list[int]) -> "Block":
         def cut(columns: Labels) -> Labels:
@@ -86,7 +89,10 @@ def block_from_sheet(path: Path, sheet: Sheet, needs_ids: bool, id_names: Sequen
     spare: Labels = [(name, []) for name in columns[:SPARE_COLUMNS]]
     remarks: set[int] = set()
     numbers, parts = NumberReader(sheet.delimiter), [np.empty((0, len(columns)), np.float32)]
-    table = (row for row in sheet.rows if len(row[1]) > 1)  # a lone cell is a footnote
+    text_rows = _text_rows(sheet, texts)
+    table = (
+        row for row in islice(sheet.rows, len(text_rows), None) if len(row[1]) > 1
+    )  # a lone cell is a footnote
     while rows := list(islice(table, max(1, CELLS_PER_PASS // width))):
         flat: list[str] = []
         for line, cells in rows:
@@ -118,7 +124,19 @@ def block_from_sheet(path: Path, sheet: Sheet, needs_ids: bool, id_names: Sequen
         labels += [(columns[place], [""] * sum(map(len, parts))) for place in sorted(remarks)]
         columns = [name for place, name in enumerate(columns) if place not in remarks]
         parts = [np.delete(part, list(remarks), axis=1) for part in parts]
-    return Block(str(path), labels, columns, np.concatenate(parts), _whole(spare), id_names)
+    return Block(
+        str(path), labels, columns, np.concatenate(parts), _whole(spare), id_names, text_rows
+    )
+
+
+def _text_rows(sheet: Sheet, texts: list[int]) -> list[str]:
+    """The first rows, if they have words where the others have numbers: subtypes, or units."""
+
+    def is_text(row: Row) -> bool:
+        cells = [cell for place, cell in enumerate(row[1]) if place not in texts]
+        return len(cells) > 2 and numeric_share(cells) == 0
+
+    return [cells[0] for _, cells in takewhile(is_text, sheet.preview)]
 
 
 def _late_text(flat: list[str], parts: list[Array]) -> set[int]:

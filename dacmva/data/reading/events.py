@@ -15,9 +15,9 @@ from dacmva.util.options import listed
 YES, NO = {"1", "true", "yes", "y"}, {"0", "false", "no", "n"}
 DEAD, ALIVE = {"dead", "deceased", "died", "death"}, {"alive", "living"}
 EVENT_WORDS, CENSORED_WORDS = DEAD | {"event"}, ALIVE | {"censored", "lost to follow-up"}
-UNKNOWN_CODES = {"9", "99", "999", "9999", "-9", "-99", "-999"}
+UNKNOWN_CODES = {"9", "99", "999", "9999", "-1", "-9", "-99", "-999"}
 # Names under which a yes or a 1 may well mean that there was no event.
-CENSORING_NAME = re.compile(r"cens|cnsr|zens|surviv(ed|or)|(^|_)(lost|free)$")
+CENSORING_NAME = re.compile(r"cens|cnsr|zens|surviv(ed|or)|(^|_)(lost|free|no|not)(_|$)")
 LIVING_NAME = re.compile(r"((is|still|patient)_)?(alive|living)(_(flag|status|at_\w+))?")
 
 
@@ -57,12 +57,19 @@ def read_events(
 
 
 def vital_status(column: pd.Series) -> pd.Series | None:
-    """1, 0 or NaN for each row, if the column says in words who is dead and who is alive."""
-    words = (
-        column.str.casefold().str.replace(r"^\d:\s*", "", regex=True).mask(column.map(is_missing))
-    )
-    dead, alive = (words.str.match("|".join(these), na=False) for these in (DEAD, ALIVE))
+    """1, 0 or NaN for each row, if the column's words or its name say who is dead."""
+    words = column.str.casefold().str.replace(r"^\d:\s*", "", regex=True)
+    dead, alive = (words.str.match("|".join(these)) for these in (DEAD, ALIVE))
+    if re.fullmatch(DEATH, column_key(column.name)) and set(_codes(column).dropna()) <= YES | NO:
+        dead, alive = (_codes(column).isin(these) for these in (YES, NO))
     return dead.astype(float).where(dead | alive) if (dead | alive).any() else None
+
+
+def is_taken_on_trust(column: pd.Series) -> bool:
+    """Whether neither a column's words nor its name say that 1 is the event."""
+    key = column_key(column.name)
+    named = named_endpoint(key) or re.search(rf"event|cnsr|alive|living|^status$|{DEATH}", key)
+    return not named and set(_codes(column).dropna()) <= YES | NO
 
 
 def _code(cell: str) -> str:

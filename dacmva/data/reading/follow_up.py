@@ -78,6 +78,11 @@ def contact_records(
         for table, column in clinical.find_all(columns.event_time):
             had[table.patients[~column.map(is_missing)]] = 1.0
     had = had.mask(had.isna() & had.index.isin(ended.index), 1.0)
+    for table, column in clinical.find_all(columns.event_time):
+        if columns.event and table.find(columns.event) is None and not options.event_value:
+            # A table of deaths, which is newer than the one of statuses.
+            listed = table.patients[~column.map(is_missing)]
+            had = had.mask(had.index.isin(listed) & had.index.isin(ended.index[ended > 0]), 1.0)
     doubtful = ended[ended.index.map(had) == 0]
     if not columns.event_time:
         ended = seen.groupby(level=0).max()

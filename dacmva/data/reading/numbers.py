@@ -19,7 +19,7 @@ NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
 GROUPED = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 may be a thousand times 1.234
 # What statistics packages and registries write for a missing number.
 MISSING_CODES = (
-    *(9, 99, 888, 997, 998, 999, 999.9, 8888, 9998, 9999, 99999, 999999),
+    *(9, 99, 777, 888, 997, 998, 999, 999.9, 7777, 8888, 9997, 9998, 9999, 99999, 999999),
     *(-1, -7, -8, -9, -77, -88, -99, -888, -999, -9999),
 )
 LEAST_TO_JUDGE = 10  # ordinary values, beside which a code can stand out
@@ -52,7 +52,7 @@ def missing_codes(values: Array) -> list[float]:
         if value == 9:
             return bool(high <= 4 and low >= 0 and not (others % 1).any())
         beyond = value > 2 * max(high, -low) or (count > 1 and value > 1.5 * high - 0.5 * low)
-        return bool(beyond or (count > 3 and count >= 3 * commonest and len(others) > 20))
+        return bool(beyond or (count >= 3 * commonest and len(others) > 20))
 
     pairs = zip(levels[suspect], counts[suspect], strict=True)
     return [float(value) for value, count in pairs if is_code(value, count)]

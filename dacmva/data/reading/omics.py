@@ -53,6 +53,7 @@ def read_block(
                 )
     if not block.values.size:
         raise InputError(f"{name} holds no numbers. It needs ids, feature names and values.")
+    log.drop(name, block.text_rows, "a row of text")
     return _primary_rows(widened(block, log), log) if needs_ids else block
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from dacmva.data.reading.clinical import Clinical, Table
 from dacmva.data.reading.dates import holds_dates
 from dacmva.data.reading.endpoints import ABBREVIATIONS, DEATH, OF_DEATH, named_endpoint, spelt
-from dacmva.data.reading.events import read_events, vital_status
+from dacmva.data.reading.events import is_taken_on_trust, read_events, vital_status
 from dacmva.data.reading.follow_up import combined, contact_records, duration_records
 from dacmva.data.reading.ids import column_key
 from dacmva.data.reading.numbers import is_missing
@@ -24,7 +24,9 @@ from dacmva.data.reading.outcome_columns import (
 from dacmva.errors import InputError, examples
 
 PARAMETER_COLUMNS = ("paramcd", "endpoint")
-VITAL_NAME = re.compile(r"(\w+_)?vital(_status)?|(os|survival|life|patient)_status|status|death\w*")
+VITAL_NAME = re.compile(
+    r"(\w+_)?vital(_status)?|(os|survival|life|patient)_status|status|death\w*|dead|died|deceased"
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ def read_outcomes(clinical: Clinical, options: OutcomeOptions) -> Outcomes:
         clinical.log.notes.append(
             f"endpoint: {endpoint}, not overall survival (--endpoint names it)"
         )
-    _check_direction(clinical, table, columns)
+    if columns.event and options.event_value is None:
+        _check_direction(clinical, table.dropna(subset="time"), columns.event)
     return Outcomes(table.sort_index(), columns.names, endpoint)
 
 
@@ -164,14 +167,21 @@ def _death_records(
                 yield table, column, dead.groupby(table.patients).max()
 
 
-def _check_direction(clinical: Clinical, outcomes: pd.DataFrame, columns: OutcomeColumns) -> None:
-    """Those who reach the end of a study together are its survivors."""
-    last = outcomes[outcomes["time"] == outcomes["time"].max()]
-    censored = (outcomes["event"] == 0).sum()
-    if len(last) >= max(8, len(outcomes) / 10) and (last["event"] == 1).all() and censored:
-        clinical.log.refuse(
-            "conflicting-status",
-            f"{clinical.name}: by column {columns.event!r}, all {len(last):,} patients with the "
-            "longest follow-up had the event on the same day, so it seems to mark the censored. "
-            "Pass --event-value with the value that marks the event.",
+def _check_direction(clinical: Clinical, outcomes: pd.DataFrame, name: str) -> None:
+    """Stop if those with the event look like the survivors, who are followed for longest."""
+    had, time = outcomes["event"] == 1, outcomes["time"]
+    events, censored, last = had.sum(), (~had).sum(), time == time.max()
+    if not events or not censored:
+        return
+    together = last.sum() >= max(8, len(time) / 10) and had[last].all()
+    # Mann and Whitney's chance that an event comes later than a censoring, and its standard error.
+    later = (time.rank()[had].mean() - (events + 1) / 2) / censored
+    error = ((len(time) + 1) / (12 * events * censored)) ** 0.5
+    doubtful = later > 0.5 + max(0.15, 2.5 * error)
+    table, column = clinical.require(name, "--event-column")
+    if together or (doubtful and is_taken_on_trust(column)):
+        raise InputError(
+            f"{table.name}: by column {column.name!r}, the patients with the longest follow-up had "
+            "the event, so it seems to mark the censored. Pass --event-value with the value that "
+            "marks the event."
         )
