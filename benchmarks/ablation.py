@@ -11,6 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from dacmva.workflow.auto import auto_data
+from dacmva.workflow.imputers import Imputer
+from dacmva.workflow.networks import survival_task
 
 import dacmva
 from dacmva.data.split import folds
@@ -21,18 +24,15 @@ from dacmva.methods import METHODS
 from dacmva.methods.auto.fits import Targets
 from dacmva.methods.auto.learner import Patients, learn
 from dacmva.methods.auto.views import VIEWS, fit_view
+from dacmva.methods.baselines.ridge_cox import ridge_cox, survival_forest
+from dacmva.methods.paper.trainers.cross_modal import CrossModalTrainer
+from dacmva.methods.paper.trainers.survival import SurvivalTrainer
+from dacmva.methods.paper.trainers.vae import VaeTrainer
+from dacmva.methods.problem import Partition, Problem
 from dacmva.models.network import Network
 from dacmva.search.space import load_spaces
 from dacmva.settings import Settings
-from dacmva.training.baselines import ridge_cox, survival_forest
-from dacmva.training.cross_modal import CrossModalTrainer
-from dacmva.training.survival import SurvivalTrainer
-from dacmva.training.vae import VaeTrainer
 from dacmva.util.arrays import unnest
-from dacmva.workflow.auto import auto_data
-from dacmva.workflow.imputers import Imputer
-from dacmva.workflow.networks import survival_task
-from dacmva.workflow.problem import Partition, Problem
 
 STARTS = {
     stage: {n: p.start for n, p in space.items()}

@@ -13,20 +13,20 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from dacmva.workflow.imputers import IMPUTERS, network_of, search_vae_a, vae_b_task
+from dacmva.workflow.networks import survival_task
 
 import dacmva
 from dacmva.data.split import holdout
 from dacmva.evaluation.bootstrap import resample_counts
 from dacmva.evaluation.concordance import antolini
 from dacmva.methods import METHODS
+from dacmva.methods.problem import Partition, Problem
 from dacmva.models.network import Network
 from dacmva.search.search import Search
 from dacmva.search.trial_set import TrialSet
 from dacmva.settings import Settings
 from dacmva.util.arrays import unnest
-from dacmva.workflow.imputers import IMPUTERS, network_of, search_vae_a, vae_b_task
-from dacmva.workflow.networks import survival_task
-from dacmva.workflow.problem import Partition, Problem
 from dacmva.workflow.session import Session
 
 SEEDS, RETRAINED, MP = 5, 3, 90

@@ -13,12 +13,12 @@ import time
 import numpy as np
 import torch
 
+from dacmva.evaluation.time_grid import TimeGrid
 from dacmva.evaluation.validation import ValidationScorer
-from dacmva.models.time_grid import TimeGrid
+from dacmva.methods.paper.trainers.cross_modal import CrossModalTrainer
+from dacmva.methods.paper.trainers.survival import SurvivalTrainer
+from dacmva.methods.paper.trainers.vae import VaeTrainer
 from dacmva.nn.process import prepare_process
-from dacmva.training.cross_modal import CrossModalTrainer
-from dacmva.training.survival import SurvivalTrainer
-from dacmva.training.vae import VaeTrainer
 
 DEVICE = sys.argv[1] if sys.argv[1:] else "cpu"
 ROUNDS = 5

@@ -8,33 +8,68 @@ if TYPE_CHECKING:
     from dacmva.data.prepare import prepare
     from dacmva.data.simulation import simulate
     from dacmva.errors import DacmvaError, InputError
+    from dacmva.evaluation.validation import ValidationScorer
+    from dacmva.methods.base import Fitted, Method
+    from dacmva.methods.ensemble import ensemble_of
+    from dacmva.methods.estimator.method import EstimatorMethod
+    from dacmva.methods.problem import Problem
+    from dacmva.methods.registry import register
+    from dacmva.methods.stage import Budget, Stage
     from dacmva.models.model import Model
+    from dacmva.models.network import Layer, Network
+    from dacmva.nn.trainer import OneShotTrainer, TrialResult, out_of_fold_result
     from dacmva.scarcity.benchmark import label_scarcity
     from dacmva.serving.estimator import AutoSurvival
     from dacmva.serving.explanation import explain
     from dacmva.serving.external import validate
     from dacmva.serving.prediction import imputation_quality, impute, predict
     from dacmva.study import Study
+    from dacmva.workflow.best import best
     from dacmva.workflow.results import Results
 
 __all__ = [
     "AutoSurvival",
+    "Budget",
     "Cohort",
     "DacmvaError",
+    "EstimatorMethod",
+    "Fitted",
     "InputError",
+    "Layer",
+    "Method",
     "Model",
+    "Network",
+    "OneShotTrainer",
+    "Problem",
     "Results",
+    "Stage",
     "Study",
+    "TrialResult",
+    "ValidationScorer",
+    "best",
+    "ensemble_of",
     "explain",
     "imputation_quality",
     "impute",
     "label_scarcity",
+    "out_of_fold_result",
     "predict",
     "prepare",
+    "register",
     "simulate",
     "validate",
 ]
 _HOMES = {
+    "methods.base": ["Fitted", "Method"],
+    "methods.stage": ["Budget", "Stage"],
+    "methods.problem": ["Problem"],
+    "methods.estimator.method": ["EstimatorMethod"],
+    "methods.registry": ["register"],
+    "methods.ensemble": ["ensemble_of"],
+    "nn.trainer": ["OneShotTrainer", "TrialResult", "out_of_fold_result"],
+    "models.network": ["Layer", "Network"],
+    "evaluation.validation": ["ValidationScorer"],
+    "workflow.best": ["best"],
     "data.cohort": ["Cohort"],
     "data.prepare": ["prepare"],
     "data.simulation": ["simulate"],

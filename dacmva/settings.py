@@ -1,24 +1,23 @@
 """A study's options."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
 from cyclopts import Parameter
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from dacmva import methods
-from dacmva.budgets import BUDGETS
-from dacmva.errors import InputError, check_choice
-from dacmva.util.options import listed, listed_numbers
+from dacmva.errors import InputError, suggest
+from dacmva.util.options import listed_numbers
 
 PRIVATE = ("data", "out", "space", "address", "storage", "tracking_uri", "quiet")
 LAST = Parameter(group="Running")  # in --help, below the options that a newcomer needs
 
+BudgetName = Literal["quick", "standard", "paper"]
+Count = Annotated[int, Field(ge=1)]
 
-@dataclass(frozen=True, kw_only=True)
-class RunSettings:
+
+class RunSettings(BaseModel):
     """The options of anything that runs trials.
 
     Parameters
@@ -41,36 +40,45 @@ class RunSettings:
         Print nothing but errors.
     """
 
-    seed: Annotated[int, LAST] = 0
-    cpus_per_trial: Annotated[float | None, LAST] = None
-    gpus_per_trial: Annotated[float | None, LAST] = None
-    max_concurrent: Annotated[int | None, LAST] = None
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    seed: Annotated[int, LAST] = Field(default=0, ge=0)
+    cpus_per_trial: Annotated[float | None, LAST] = Field(default=None, ge=0.01)
+    gpus_per_trial: Annotated[float | None, LAST] = Field(default=None, ge=0, le=1)
+    max_concurrent: Annotated[Count | None, LAST] = None
     address: Annotated[str | None, LAST] = None
     storage: Annotated[str | None, LAST] = None
     tracking_uri: Annotated[str | None, LAST] = None
     quiet: Annotated[bool, LAST] = False
 
-    def __post_init__(self) -> None:
-        self.check_counts(seed=0, max_concurrent=1)
-        if self.cpus_per_trial is not None and not self.cpus_per_trial >= 0.01:
-            raise refusal("cpus_per_trial", self.cpus_per_trial, "at least 0.01")
-        gpus = self.gpus_per_trial
-        if gpus is not None and not (0 <= gpus <= 1):
-            raise refusal("gpus_per_trial", gpus, "from 0 to 1, since a trial uses one card")
+    @classmethod
+    def checked(cls, **options: Any) -> Self:
+        """The settings, or an `InputError` that names the option at fault."""
+        if unknown := sorted(options.keys() - cls.model_fields):
+            raise InputError(
+                f"There is no option {unknown[0]}. {suggest(unknown[0], cls.model_fields)}"
+            )
+        if isinstance(options.get("storage"), Path):
+            options["storage"] = str(options["storage"])
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            raise option_error(error) from None
+
+    def given(self) -> dict[str, Any]:
+        """The options that were not left to their defaults."""
+        return {name: value for name, value in self if name in self.model_fields_set}
+
+    @model_validator(mode="after")
+    def _holds_no_password(self) -> Self:
         if self.storage and re.match(r"\w+://[^/]*@", self.storage):
             raise InputError(
                 "--storage holds a password, which the study would save. Give credentials through "
                 "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead."
             )
-
-    def check_counts(self, **least: int) -> None:
-        for name, lowest in least.items():
-            value = getattr(self, name)
-            if value is not None and not (isinstance(value, int) and value >= lowest):
-                raise refusal(name, value, f"a whole number, {lowest} or more")
+        return self
 
 
-@dataclass(frozen=True, kw_only=True)
 class Settings(RunSettings):
     """The study options.
 
@@ -81,39 +89,46 @@ class Settings(RunSettings):
     out
         The study's folder. The default is runs/COHORT.
     mp
-        Hide B until this percentage of the training patients lack it. Several: 4,90,95.
+        Hide the scarce modality until this percentage of the training patients lack it.
+        Several: 4,90,95.
     method
-        A method's name, several with commas, `paper` for its seven, or `all` with the baselines.
-        Without it `run` takes auto, `tune` cm-vae-ov, and `evaluate` whatever has been tuned.
+        A method's name, several with commas, `paper` for its seven, `all` with the baselines, or
+        MODULE:NAME for your own. Without it `run` takes auto, `tune` cm-vae-ov, and `evaluate`
+        whatever has been tuned.
     budget
-        quick, standard, or paper for the paper's own settings.
+        quick, standard, or paper for the paper's own settings and protocol.
     trials
         Trials in each search, in place of the budget's. A higher number extends a search.
     epochs
         Epochs of a trial that is not stopped early, in place of the budget's.
     space
-        A YAML file of settings to search or fix, laid over the shipped spaces.
+        A YAML file of settings to search or fix, laid over the shipped spaces, or a file from
+        `dacmva best`.
     scheduler
-        asha stops weak trials early, and none does not. The paper's budget uses none.
+        What stops weak trials early: asha (the default), median, hyperband or none.
     sampler
-        tpe or random.
+        What proposes trials: tpe (the default), random, qmc or gp.
     test_fraction
         The share of patients kept for testing: 0.1 unless the cohort has a split column. With 0,
-        everyone trains or validates.
+        everyone trains.
     folds
         Run the whole pipeline, tuning included, inside each of this many folds.
     repeats
         How often to repeat the folds with another shuffle.
     missing_by
-        Hide B by patient, or for a whole group or centre at a time.
+        Hide the scarce modality by patient, or for a whole group or centre at a time.
     scarce
-        Which modality is the scarce one, a or b.
+        The modality that --mp hides and test patients are scored from. The default is b, or else
+        the one that the fewest patients have.
+    source
+        The modality that the scarce one is imputed from. The default is the most plentiful.
     scaling
         standard (clipped and standardised), or minmax as in the paper.
     features_a
-        The most features of A to keep, by variance: 5,000, or 1,000 if A is the scarce one.
+        The most features to keep, by variance, of modality a, or else of each plentiful modality.
+        The default is 5,000, and 1,000 for the scarce modality.
     features_b
-        The most features of B to keep, by variance: 1,000, or 5,000 if A is the scarce one.
+        The same for modality b, or else for the scarce modality.
     time_budget
         Such as 90m or 2h. The searches share it, and each starts no trial once its share is spent.
     checkpoint_seconds
@@ -122,51 +137,47 @@ class Settings(RunSettings):
 
     data: Path | None = None
     out: Path | None = None
-    mp: str | float | Sequence[float] | None = None
-    method: str | Sequence[str] | None = None
-    budget: str = "standard"
-    trials: int | None = None
-    epochs: int | None = None
-    space: Path | None = None
-    scheduler: str | None = None
-    sampler: str | None = None
-    test_fraction: float | None = None
-    folds: int | None = None
-    repeats: int = 1
-    missing_by: str = "patient"
-    scarce: str = "b"
-    scaling: str | None = None
-    features_a: int | None = None
-    features_b: int | None = None
+    mp: Any = None
+    method: Any = None  # names, or `Method` objects
+    budget: BudgetName = "standard"
+    trials: Count | None = None
+    epochs: Count | None = None
+    space: Path | dict[str, Any] | None = None
+    scheduler: Any = None  # a name, or an Optuna pruner
+    sampler: Any = None  # a name, or an Optuna sampler
+    test_fraction: float | None = Field(default=None, ge=0, le=0.9)
+    folds: int | None = Field(default=None, ge=2)
+    repeats: Count = 1
+    missing_by: Literal["patient", "group", "centre"] = "patient"
+    scarce: str | None = None
+    source: str | None = None
+    scaling: Literal["standard", "minmax"] | None = None
+    features_a: Count | None = None
+    features_b: Count | None = None
     time_budget: str | None = None
-    checkpoint_seconds: float = 60
+    checkpoint_seconds: float = Field(default=60, ge=0)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_choice("--budget", self.budget, BUDGETS)
-        check_choice("--scheduler", self.scheduler, (None, "asha", "none"))
-        check_choice("--sampler", self.sampler, (None, "tpe", "random"))
-        check_choice("--missing-by", self.missing_by, ("patient", "group", "centre"))
-        check_choice("--scarce", self.scarce, ("a", "b"))
-        check_choice("--scaling", self.scaling, (None, "standard", "minmax"))
-        self.check_counts(trials=1, epochs=1, folds=2, repeats=1, features_a=1, features_b=1)
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
         for mp in self.mps:
             if mp is not None and not 0 <= mp < 100:
                 rule = "at least 0 and below 100, since some patients must keep both modalities"
                 raise refusal("mp", f"{mp:g}", rule)
-        if self.test_fraction is not None and not 0 <= self.test_fraction <= 0.9:
-            raise refusal("test_fraction", self.test_fraction, "from 0 to 0.9")
         if self.folds and self.test_fraction is not None:
             raise InputError("--folds tests every patient in turn. Drop --test-fraction.")
         if self.repeats > 1 and not self.folds:
             raise InputError("--repeats repeats the folds. Add --folds.")
         if self.time_budget is not None and not self.seconds:
             raise refusal("time_budget", self.time_budget, "a time with its unit: 30s, 90m or 2h")
-        methods.resolve(listed(self.method))
+        return self
 
     def shareable(self) -> dict[str, Any]:
-        """Without paths and addresses, which may hold names or passwords."""
-        return {name: value for name, value in vars(self).items() if name not in PRIVATE}
+        """As JSON, and without paths and addresses, which may hold names or passwords."""
+        return {
+            name: value if isinstance(value, str | float | int | None) else type(value).__name__
+            for name, value in self
+            if name not in PRIVATE
+        }
 
     @property
     def mps(self) -> list[float | None]:
@@ -181,18 +192,34 @@ class Settings(RunSettings):
 
     @property
     def paper(self) -> bool:
+        """Whether to choose on one validation set, as the paper does, and not cross-validate."""
         return self.budget == "paper"
 
     @property
     def scaling_used(self) -> str:
         return self.scaling or ("minmax" if self.paper else "standard")
 
-    @property
-    def most_features(self) -> dict[str, int]:
-        """By role: "b" is the scarce modality here, whichever the cohort calls so."""
-        plentiful, scarce = (self.features_a, self.features_b)[:: 1 if self.scarce == "b" else -1]
-        return {"a": plentiful or 5000, "b": scarce or 1000}
+    def most_features(self, modality: str, scarce: bool) -> int:
+        by_role = self.features_b if scarce else self.features_a
+        given = {"a": self.features_a, "b": self.features_b}.get(modality, by_role)
+        return given or (1000 if scarce else 5000)
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def refusal(name: str, value: object, rule: str) -> InputError:
-    return InputError(f"--{name.replace('_', '-')} {value} is not possible: it must be {rule}.")
+    return InputError(f"{flag(name)} {value} is not possible: it must be {rule}.")
+
+
+def option_error(error: ValidationError) -> InputError:
+    """The first of pydantic's complaints, in the words of the command line."""
+    first = error.errors()[0]
+    context, option, value = first.get("ctx", {}), flag(str((*first["loc"], "")[0])), first["input"]
+    if isinstance(context.get("error"), InputError):
+        return InputError(context["error"])
+    if first["type"] == "literal_error":
+        choices = re.findall(r"'(.*?)'", context["expected"])
+        return InputError(f"{option} {value} is unknown. {suggest(value, choices)}")
+    return InputError(f"{option} {value} is not possible: {first['msg'].replace('Input', 'it')}.")

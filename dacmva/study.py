@@ -1,6 +1,6 @@
-"""The stages in order, and the Python API to them."""
+"""A study: one cohort's searches, models and results, and the Python API to them."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,142 +10,239 @@ import pandas as pd
 
 from dacmva.data.cohort import Cohort
 from dacmva.data.simulation import simulate
-from dacmva.data.split import Split, folds, holdout
-from dacmva.errors import InputError, check_choice
-from dacmva.evaluation.brier import supported_horizon
-from dacmva.methods import Method
+from dacmva.data.split import folds, holdout
+from dacmva.errors import InputError
+from dacmva.methods.base import Method
+from dacmva.methods.ensemble import best_of, merged, recipe_of
+from dacmva.methods.problem import Problem, mp_label
+from dacmva.methods.registry import RUN_BY_DEFAULT, resolve
+from dacmva.methods.stage import Stage
 from dacmva.report import summary
-from dacmva.report.publish import publish
-from dacmva.report.wording import describe_split
-from dacmva.search.journal import SearchRecord
+from dacmva.report.progress import Progress
+from dacmva.report.tables import page
+from dacmva.search.journal import Journal
 from dacmva.search.search import Search
-from dacmva.search.space import CONFIG_TYPES
+from dacmva.search.space_file import SpaceFile
 from dacmva.settings import Settings
 from dacmva.util.options import listed
-from dacmva.workflow import imputers, selection
-from dacmva.workflow.assessment import Assessment, assess
-from dacmva.workflow.fitting import fit_all, save_models, search_stage
-from dacmva.workflow.problem import Partition, Problem, mp_label
+from dacmva.workflow import selection
+from dacmva.workflow.assessment import Assessment, assess, scoring_horizon
+from dacmva.workflow.candidates import fit_all
+from dacmva.workflow.promotion import RECIPE_OPTIONS, model_folder, promote, record_recipe
+from dacmva.workflow.publish import publish
 from dacmva.workflow.results import Results, collect
-from dacmva.workflow.session import Session
-from dacmva.workflow.workload import estimate, workload
-
-STAGES = ("vae-a", "vae-b", "survival")
+from dacmva.workflow.runner import SearchOptions, StudyRunner
+from dacmva.workflow.session import open_session, versions
+from dacmva.workflow.workload import distinct_searches, estimate
 
 
 class Study:
     """One cohort's searches, models and results, kept in one folder.
 
-    `data` is a cohort or its folder, and the other options are the fields of `Settings`. Whatever
-    the folder already holds is reused, so calling a method again resumes it.
+    `data` is a cohort or its folder, and `out` the study's folder. The other options are those of
+    `dacmva run`, with _ for -. Here `method` may also hold `Method` objects, `space` may be a
+    dict, and `sampler` and `scheduler` may be any Optuna sampler and pruner. Whatever the folder
+    already holds is reused, so calling a method again resumes it.
+
+    >>> results = Study("cohort", "runs/first", mp=90).run()
     """
 
     def __init__(
         self, data: Cohort | str | Path | None = None, out: str | Path | None = None, **options: Any
     ) -> None:
         path = None if data is None or isinstance(data, Cohort) else Path(data)
-        self.settings = Settings(data=path, out=None if out is None else Path(out), **options)
-        if isinstance(data, Cohort):
-            self.cohort = data
-        else:
-            self.cohort = Cohort.load(path) if path else simulate().cohort
+        given = Settings.checked(data=path, out=out, **options).given()
+        file = SpaceFile.read(given.get("space"))
+        if others := sorted(file.study.keys() - {"method", "mp", *RECIPE_OPTIONS}):
+            raise InputError(
+                f"{file.name}: study: {others[0]} cannot be set there. Pass it as an option."
+            )
+        self.settings = Settings.checked(
+            **file.study | {n: v for n, v in given.items() if v is not None}
+        )
+        self.methods = resolve(self.settings.method)
+        self.cohort = (
+            data if isinstance(data, Cohort) else Cohort.load(path) if path else simulate().cohort
+        )
         self.name = path.resolve().name if path else "simulated" if data is None else "cohort"
         self.folder = self.settings.out or Path("runs") / self.name
-        # From here on "B" is the scarce modality.
-        self._cohort = self.cohort.swapped() if self.settings.scarce == "a" else self.cohort
-
-    def tune(self, stage: str) -> pd.DataFrame:
-        """Search one stage, after any earlier ones that the study lacks. Returns the trials."""
-        check_choice("stage", stage, STAGES)
-        named = ("vae-b", "tdimpute") if stage == "vae-b" else (stage,)
-        methods = selection.to_tune(stage, self.settings)
-        with self._session(named, methods, stage) as (session, splits):
-
-            def tune_split(split: Split) -> list[Search]:
-                partition = Partition(self._cohort, split, self.settings)
-                if stage == "vae-a":
-                    return [imputers.search_vae_a(session, partition)]
-                problems = [Problem(partition, mp) for mp in self.settings.mps]
-                jobs = [(problem, method) for problem in problems for method in methods]
-                return session.together(lambda job: search_stage(session, stage, *job), jobs)
-
-            found = session.together(tune_split, splits, session.width)
-        searches = list({search.key: search for some in found for search in some}.values())
-        session.progress.say(summary.of_searches(self, stage, searches))
-        return _trial_table(search.record for search in searches)
-
-    def evaluate(self) -> Results:
-        """Promote the best configurations of the searches that are there, then score on test."""
-        settings = self.settings
-        given = settings.trials or settings.epochs or settings.scheduler or settings.sampler
-        names = (
-            listed(settings.method) or selection.searched_so_far(self.folder, settings) or ["auto"]
-        )
-        return self._evaluate(names, ["survival"] if given else [])
+        self._progress = Progress(self.settings.quiet)
 
     def run(self) -> Results:
-        """Every stage with exactly these settings, then promotion and the test scores."""
-        return self._evaluate(listed(self.settings.method) or ["auto"], CONFIG_TYPES)
+        """Search every stage with exactly these options, promote a model, and score on test."""
+        methods = self.methods or [RUN_BY_DEFAULT]
+        return self._evaluate(methods, {stage.name for stage in selection.known_stages(methods)})
+
+    def evaluate(self) -> Results:
+        """Promote from the best searches that the study holds, then score on test.
+
+        Stages that it lacks are searched first. `trials`, `epochs`, `scheduler` and `sampler`
+        apply to the survival stage.
+        """
+        settings = self.settings
+        methods = (
+            self.methods or selection.searched_so_far(self.folder, settings) or [RUN_BY_DEFAULT]
+        )
+        given = settings.trials or settings.epochs or settings.scheduler or settings.sampler
+        return self._evaluate(methods, {s.name for m in methods for s in m.final_stages() if given})
+
+    def tune(self, stage: str) -> pd.DataFrame:
+        """Search one stage, after any earlier ones that the study lacks, and return its trials.
+
+        `stage` is "vae-a", "vae-b", "survival", or "all" to search them jointly for survival.
+        """
+        problems = self._problems()
+        chosen = selection.to_tune(stage, problems[0][0])
+        needed = [
+            (
+                m,
+                [*m.stages[: m.stages.index(s)], s]
+                if s in m.stages
+                else [*filter(None, [s.upstream]), s],
+            )
+            for m, s in chosen
+        ]
+        with self._session(problems, needed, {s.name for _, s in chosen}) as runner:
+
+            def tune_problem(problem: Problem) -> list[Search]:
+                jobs = [
+                    (own, problem.with_mp(None) if m.unmasked else problem) for m, own in chosen
+                ]
+                searches = runner.together(lambda job: runner.search(*job), jobs)
+                if not self.settings.folds:
+                    found = [
+                        runner.best(s, problem)
+                        for m, stages in needed
+                        for s in stages
+                        if not m.baseline and not any(t.upstream is s for t in stages)
+                    ]
+                    recipe = merged(*(recipe_of([best_of(search)]) for search in found if search))
+                    names = list(dict.fromkeys(m.name for m, _ in chosen))
+                    record_recipe(runner.journal, problem, names, recipe, {})
+                return searches
+
+            found = self._for_each(runner, tune_problem, problems)
+        searches = list({search.key: search for some in found for search in some}.values())
+        method, own = chosen[0]
+        later = method.stages[method.stages.index(own) + 1 :] if own in method.stages else []
+        self._progress.say(
+            summary.of_searches(self._heading(), searches, later[0].name if later else None)
+        )
+        return summary.trial_table(search.record for search in searches)
+
+    def to_optuna(self, stage: str) -> Any:
+        """The study's search of a stage as an `optuna.Study`, for Optuna's plots and dashboard.
+
+        Of several searches, it is the best one of this study's method and missing share.
+        """
+        from dacmva.search.optuna_study import as_optuna_study
+
+        problem = self._problems()[0][0]
+        own = selection.to_tune(stage, problem)[0][1]
+        records = [
+            r for r in Journal(self.folder).searches.values() if r.stage == own.name and r.usable()
+        ]
+        if not (records := [r for r in records if own.tags(problem).items() <= r.tags.items()]):
+            raise InputError(
+                f"{self.folder} has no search of {stage} with these options. Tune it first."
+            )
+        comparable = [record for record in reversed(records) if record.slot == records[-1].slot]
+        return as_optuna_study(min(comparable, key=lambda record: record.rank(record.usable()[0])))
+
+    def trainable(self, stage: str) -> tuple[Any, dict[str, Any]]:
+        """A stage as a Ray Trainable, and its `param_space`, for a `tune.Tuner` of your own.
+
+        Each step trains one epoch and reports `loss`, which is to be minimised. It checkpoints, so
+        population based training works. Earlier stages are searched first if the study lacks them.
+        The Tuner's trials do not enter the study: to use its winner, fix those values in `space`.
+        """
+        from dacmva.search.ray.stock_trainable import stock_trainable
+
+        problem = self._problems()[0][0]
+        method, own = selection.to_tune(stage, problem)[0]
+        with self._session([[problem]], [(method, [own])], {own.name}, announce=False) as runner:
+            upstream = runner.search(own.upstream, problem) if own.upstream else None
+            search = runner.search_settings(own, problem, upstream)
+            objective = runner.objective(own, problem, upstream, runner.user_code(own, search))
+            data = objective.data()
+        return stock_trainable(objective, data, search, self.settings.seed)
 
     def model_folder(self, mp: float | None) -> Path:
-        return self.folder / ("" if mp is None else f"mp{mp_label(mp)}") / "model"
+        """Where the promoted model of this missing share is kept."""
+        return model_folder(self.folder, mp)
 
-    def _evaluate(self, names: list[str], named: Collection[str]) -> Results:
-        settings, cohort, promoted = self.settings, self._cohort, {}
-        methods = selection.to_evaluate(names, cohort, settings)
+    def _evaluate(self, asked: list[Method], named: Collection[str]) -> Results:
+        settings, cohort, problems, promoted = self.settings, self.cohort, self._problems(), {}
+        first = problems[0][0]
+        methods = selection.to_evaluate(asked, first)
         facts = {
             "seed": settings.seed,
             "simulated": cohort.simulated,
-            "fingerprint": self.cohort.fingerprint,
+            "fingerprint": cohort.fingerprint,
         }
-        with self._session(named, methods, "evaluation") as (session, splits):
-            searches = settings.trials or settings.epochs or settings.space or settings.scheduler
-            if searches and not any(method.model == "network" for method in methods):
-                session.progress.say(summary.NOTHING_TO_SEARCH)
-            scored = cohort.has_b & np.any([split.test for split in splits], axis=0)
-            horizon = supported_horizon(cohort.time[scored if scored.any() else cohort.has_b])
+        tested = np.any([of_split[0].split.test for of_split in problems], axis=0)
+        horizon, described = scoring_horizon(cohort, first.scarce, tested), {}
+        with self._session(problems, [(m, list(m.stages)) for m in methods], named) as runner:
 
             def run_problem(problem: Problem) -> Assessment:
-                fits, folder = fit_all(session, problem, methods), self.model_folder(problem.mp)
-                if not settings.folds and (best := save_models(folder, problem, fits, facts)):
-                    promoted[problem.mp] = best
-                return assess(problem, fits, horizon)
+                candidates, best = fit_all(runner, problem, methods)
+                described.update({c.method.name: c.method.about() for c in candidates})
+                if best and not settings.folds:
+                    promoted[problem.mp] = promote(
+                        self.folder, cohort, runner.journal, problem, candidates, best, facts
+                    )
+                return assess(cohort, problem, candidates, horizon)
 
-            def run_split(split: Split) -> list[Assessment]:
-                partition = Partition(cohort, split, settings)
-                return session.together(
-                    run_problem, [Problem(partition, mp) for mp in settings.mps]
-                )
-
-            assessed = session.together(run_split, splits, session.width)
-            mps = ",".join(map(mp_label, settings.mps))
+            assessed = self._for_each(runner, run_problem, problems)
+            names = (
+                listed(settings.method)
+                if isinstance(settings.method, str)
+                else [m.name for m in asked]
+            )
+            used = {
+                "mp": ",".join(map(mp_label, settings.mps)),
+                "method": ",".join(names),
+                "scarce": first.scarce,
+                "source": first.source,
+            }
             about = {
                 "cohort": self.name,
-                "description": self.cohort.describe(),
+                "description": cohort.describe(),
                 **facts,
+                "endpoint": cohort.endpoint,
                 "horizon": horizon,
-                "split": describe_split(cohort, settings, splits[0]),
+                "cross_validated": not settings.paper,
+                "split": summary.describe_split(cohort, settings, first.split),
                 "scaling": settings.scaling_used,
-                "most_features": settings.most_features,
-                "searches": session.completed_searches(),
-                "versions": session.versions,
+                "most_features": {
+                    m: settings.most_features(m, m == first.scarce) for m in cohort.modalities
+                },
+                "methods": dict(sorted(described.items())),
+                "searches": sorted(
+                    k
+                    for k, trials in runner.executor.completed.items()
+                    if isinstance(trials, Search)
+                ),
+                "versions": versions(),
                 "promoted": {mp_label(mp): promoted[mp] for mp in settings.mps if mp in promoted},
-                "settings": settings.shareable() | {"mp": mps, "method": ",".join(names)},
+                "settings": settings.shareable() | used,
             }
-            results = collect([one for some in assessed for one in some], settings.folds, about)
-            results.models = {mp_label(mp): self.model_folder(mp) for mp in promoted}
-            publish(results, session)
-        session.progress.say(summary.of_results(self, results))
+            results = collect(assessed, settings.folds, about)
+            results.models = {
+                mp: self.folder / own["folder"] for mp, own in results.about["promoted"].items()
+            }
+            published = publish(results, runner, page)
+            from dacmva.report.page import write_report  # last, so that MLflow catches up meanwhile
+
+            results.report = write_report(self.folder, published)
+        self._progress.say(summary.of_results(self._heading(), results))
         return results
 
-    @contextmanager
-    def _session(
-        self, named: Collection[str], methods: list[Method], last_stage: str
-    ) -> Iterator[tuple[Session, list[Split]]]:
-        """Check everything that can be checked, and only then open the study."""
-        settings, cohort = self.settings, self._cohort
-        session = Session(self.folder, settings, named)
-        if settings.folds and settings.folds > cohort.has_b.sum():
+    def _problems(self) -> list[list[Problem]]:
+        """For each split, a problem for each missing share. Nothing is scaled until it is used."""
+        settings, cohort = self.settings, self.cohort
+        scarce, _ = cohort.roles(settings.scarce, settings.source)
+        if settings.folds and settings.folds > (cohort.has(scarce) & cohort.has_outcome).sum():
             raise InputError(
                 f"--folds {settings.folds} is more than the patients who can be tested."
             )
@@ -154,30 +251,50 @@ class Study:
             if settings.folds
             else [holdout(cohort, settings.test_fraction, settings.seed)]
         )
-        problems = [
-            Problem(Partition(cohort, split, settings), mp)
-            for split in splits
-            for mp in settings.mps
-        ]
+        firsts = (Problem(cohort, split, settings, settings.mps[0]) for split in splits)
+        return [[first, *map(first.with_mp, settings.mps[1:])] for first in firsts]
+
+    def _for_each(self, runner: StudyRunner, work: Any, problems: list[list[Problem]]) -> list[Any]:
+        def of_split(own: list[Problem]) -> list[Any]:
+            found = runner.together(work, own)
+            for problem in own:
+                problem.release()
+            return found
+
+        return [one for some in runner.together(of_split, problems, runner.width) for one in some]
+
+    def _heading(self) -> summary.Heading:
+        return summary.Heading(self.name, self.folder, self.settings, self.cohort)
+
+    @contextmanager
+    def _session(
+        self,
+        problems: list[list[Problem]],
+        stages: list[tuple[Method, list[Stage]]],
+        named: Collection[str],
+        announce: bool = True,
+    ) -> Iterator[StudyRunner]:
+        """Check everything that can be checked, and only then open the study."""
+        options = SearchOptions(
+            self.settings, selection.known_stages([m for m, _ in stages]), named
+        )
+        searches = distinct_searches(
+            (stage, problem.with_mp(None) if method.unmasked else problem)
+            for of_split in problems
+            for problem in of_split
+            for method, own in stages
+            for stage in own
+        )
+        for stage, problem in searches:
+            stage.check(problem)
+        options.searches = len(searches) or 1
         tags = {
             "data.name": self.name,
             "data.fingerprint": self.cohort.fingerprint,
-            "data.simulated": str(cohort.simulated).lower(),
+            "data.simulated": str(self.cohort.simulated).lower(),
         }
-        works = workload(problems, methods, last_stage)
-        session.searches = sum(work.stage != "fit" for work in works)
-        with session.open(tags):
-            session.progress.say(summary.opening(self, problems[: len(settings.mps)]))
-            session.progress.say(estimate(session, works, last_stage == "evaluation"))
-            yield session, splits
-
-
-def _trial_table(records: Iterable[SearchRecord]) -> pd.DataFrame:
-    return pd.DataFrame(
-        {"search": record.title, "trial": trial.number, "state": trial.state, "seed": trial.seed}
-        | {"epochs": trial.epoch, "seconds": trial.seconds, "loss": trial.loss}
-        | trial.config
-        | {"kept_epoch" if name == "epoch" else name: v for name, v in trial.metrics.items()}
-        for record in records
-        for trial in record.trials
-    )
+        with open_session(self.folder, options, self._progress, tags) as runner:
+            if announce:
+                self._progress.say(summary.opening(self._heading(), problems[0]))
+                self._progress.say(estimate(options, searches))
+            yield runner

@@ -9,11 +9,11 @@ from sksurv.util import Surv
 import dacmva
 from dacmva.data.covariates import CovariateEncoder
 from dacmva.data.scaling import Scaler
+from dacmva.evaluation.time_grid import TimeGrid, baseline_logits
 from dacmva.models.fusion import Fusion
 from dacmva.models.network import Layer, Network
 from dacmva.models.remembering import with_reference
 from dacmva.models.routes import Member
-from dacmva.models.time_grid import TimeGrid, baseline_logits
 
 
 def auto_model(cohort, patients):

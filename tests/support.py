@@ -15,8 +15,8 @@ import pandas as pd
 import psutil
 
 import dacmva
+from dacmva.evaluation.time_grid import TimeGrid
 from dacmva.evaluation.validation import ValidationScorer
-from dacmva.models.time_grid import TimeGrid
 from dacmva.search.journal import Journal
 
 ROOT = Path(__file__).parents[1]
@@ -60,8 +60,8 @@ def mlflow_runs(study, uri=None):
     return client, client.search_runs(experiments, max_results=5000)
 
 
-def trainer_data(rows=41, pool=60, seed=0):
-    """Arrays for every trainer, by its stage."""
+def trainer_data(rows=41, pool=60, seed=0, folds=1):
+    """Arrays for every trainer, by its stage. One fold is the paper's single validation set."""
     rng = np.random.default_rng(seed)
 
     def normal(*shape):
@@ -69,20 +69,24 @@ def trainer_data(rows=41, pool=60, seed=0):
 
     x = normal(rows + pool + 30, 12)
     years, event = rng.exponential(np.exp(-x[:, 0])), rng.random(len(x)) < 0.6
-    train = np.arange(len(x)) < rows + pool
-    grid = TimeGrid.from_deaths(years[train], event[train])
-    at_risk, died = grid.targets(years[train], event[train])
-    vae = {"train": x[:rows], "validation": x[~train]}
+    numbers, fold = np.arange(len(x)), np.full(len(x), -1)
+    fold[-30:] = np.arange(30) % folds
+    grid = TimeGrid.from_deaths(years[fold < 0], event[fold < 0])
+    at_risk, died = grid.targets(years, event)
+    split = {
+        "train_rows": np.array([np.roll(numbers[:rows], k) for k in range(folds)]),
+        "held_rows": np.array([numbers[fold == k] for k in range(folds)]),
+        "binary": np.array(False),
+    }
     return {
-        "vae": vae,
-        "cross_modal": vae
-        | {"paired": (np.arange(rows) > 4).astype(np.float32)}
-        | {"train_a.4": normal(rows, 8), "validation_a.4": normal(30, 8)},
-        "tdimpute": {"train_a": normal(rows, 20), "validation_a": normal(30, 20)}
-        | {"train_b": x[:rows], "validation_b": x[~train]},
-        "survival": {"x": x[train], "at_risk": at_risk, "died": died, "real": np.array(rows)}
-        | {"validation": x[~train], "edges": grid.edges}
-        | ValidationScorer.inputs(years, event, train, ~train, guard=True),
+        "vae": split | {"x": x},
+        "cross_modal": split
+        | {"x": x, "paired": (numbers > 4).astype(np.float32), "posterior_a.4": normal(len(x), 8)},
+        "tdimpute": split | {"a": normal(len(x), 20), "b": x},
+        "survival": split
+        | {"x": x, "at_risk": at_risk, "died": died}
+        | {"pool_rows": np.tile(numbers[rows:-30], (folds, 1))}
+        | ValidationScorer.inputs(years, event, fold < 0, fold, grid),
     }
 
 

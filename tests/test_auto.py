@@ -12,12 +12,12 @@ from dacmva.data.split import holdout
 from dacmva.evaluation.bootstrap import resample_counts
 from dacmva.evaluation.concordance import antolini
 from dacmva.methods.auto import fits
+from dacmva.methods.auto.method import ALONE, TAUGHT, build_model
 from dacmva.methods.auto.trainer import AutoTrainer
 from dacmva.methods.auto.views import VIEWS, fit_view
+from dacmva.methods.problem import Problem
 from dacmva.models.model import Profiles
 from dacmva.settings import Settings
-from dacmva.workflow.auto import auto_data, build_model
-from dacmva.workflow.problem import Partition, Problem
 
 
 @pytest.fixture(autouse=True)
@@ -30,8 +30,8 @@ def one_thread():
 def trained(cohort, mp, teacher=True, seed=0):
     """A function that gives the test C_td from the named inputs."""
     split = holdout(cohort, 0.6, seed)
-    problem = Problem(Partition(cohort, split, Settings(seed=seed)), mp)
-    trainer = AutoTrainer(auto_data(problem), {"teacher": teacher}, [seed])
+    problem = Problem(cohort, split, Settings(seed=seed), mp)
+    trainer = AutoTrainer((TAUGHT if teacher else ALONE).data(problem, None, None), {}, [seed])
     trainer.step()
     model = build_model(problem, trainer.export(0))
 

@@ -2,7 +2,7 @@ import numpy as np
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 
-from dacmva.training import baselines
+from dacmva.methods.baselines import ridge_cox as baselines
 
 TIMES = np.array([0.25, 1, 2])
 

@@ -35,7 +35,14 @@ PREPARE = "prepare --a a.csv --clinical clinical.tsv --time-unit years --out coh
         (f"{PREPARE} b.parquet --group-column grup", "Did you mean 'group'?"),
         ("tune vae-b --space space.yaml", "cm_wieght: unknown setting. Did you mean 'cm_weight'?"),
         ("run --mp 100", "--mp 100 is not possible"),
-        ("run --mp 99.9", "paired patients for training"),
+        ("run --mp 99.9", "--mp 99.9 leaves"),
+        ("run --mp 99.8 --method cm-vae-ov", "paired patients for training"),
+        ("run --budget quik", "Did you mean 'quick'?"),
+        ("run --sampler tpee", "Did you mean 'tpe'?"),
+        ("run --scarce c", "--scarce c is unknown"),
+        ("run --method nowhere:Method", "Cannot load nowhere:Method"),
+        ("tune vae-c", "stage vae-c is unknown"),
+        ("tune vae-a --method tdimpute --time-budget 1m", "has no vae-a stage"),
         ("run --mp ninety", "--mp takes numbers"),
         ("run --method cmvae-ov", "Did you mean 'cm-vae-ov'?"),
         ("run --trials 0", "--trials 0 is not possible"),
@@ -74,7 +81,7 @@ def test_from_files_through_the_runners_to_predictions(files):
     assert "vae-b cm-vae mp 60: reused" in said
     assert "Promoted: cm-vae-ov" in said and "SIMULATED" not in said
     stages = {run.data.tags["stage"] for run in mlflow_runs(files / "runs/cohort")[1]}
-    assert stages == {"vae-a", "vae-b", "survival", "promotion", "evaluation"}
+    assert stages == {"vae-a", "vae-b", "refit", "survival", "evaluation"}
     said = command(
         "predict", "runs/cohort/mp60/model", "--b", "b.parquet", "--out", "risk.csv", cwd=files
     )

@@ -16,7 +16,7 @@ import pytest
 import yaml
 
 from dacmva.cli import app
-from dacmva.search.job import NO_CUDA
+from dacmva.search.trial_batch import NO_CUDA
 from tests.support import (
     DACMVA,
     ROOT,

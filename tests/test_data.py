@@ -10,15 +10,22 @@ from hypothesis import strategies as st
 
 import dacmva
 from dacmva.data.covariates import CovariateEncoder
-from dacmva.data.masks import hide_b
+from dacmva.data.masks import hide_scarce
 from dacmva.data.matrix import Matrix
 from dacmva.data.scaling import Scaler
 from dacmva.data.split import folds, holdout
 from dacmva.evaluation.bootstrap import resample_counts
 from dacmva.evaluation.concordance import harrell
-from dacmva.models.time_grid import TimeGrid
+from dacmva.evaluation.time_grid import TimeGrid
 
 seeds = st.integers(0, 10_000)
+
+
+def hide_b(cohort, split, mp, by, seed):
+    known, hidden = ~split.test, np.zeros(len(split.test), bool)
+    training = replace(cohort, clinical=cohort.clinical[known])
+    hidden[known] = hide_scarce(training, "b", "a", split.validation[known], mp, by, seed)
+    return hidden
 
 
 @pytest.fixture(scope="module")
@@ -138,8 +145,11 @@ def test_saving_replaces_a_cohort_and_nothing_else(cohort, tmp_path):
         cohort.save(tmp_path)
     cohort.save(tmp_path / "cohort")
     (tmp_path / "cohort" / "notes.txt").write_text("mine too")
-    cohort.swapped().save(tmp_path / "cohort")
-    assert dacmva.Cohort.load(tmp_path / "cohort").fingerprint == cohort.swapped().fingerprint
+    cohort.with_modalities(a=cohort.b, b=cohort.a).save(tmp_path / "cohort")
+    assert (
+        dacmva.Cohort.load(tmp_path / "cohort").fingerprint
+        == cohort.with_modalities(a=cohort.b, b=cohort.a).fingerprint
+    )
     assert (tmp_path / "cohort" / "notes.txt").read_text() == "mine too"
 
 

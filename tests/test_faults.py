@@ -26,7 +26,7 @@ from tests.support import (
     wait_for,
 )
 
-STAGES = ("vae-a", "vae-b", "survival", "promotion")
+STAGES = ("vae-a", "vae-b", "refit", "survival")
 KILLS = int(os.environ.get("DACMVA_TEST_KILLS", 4))
 
 

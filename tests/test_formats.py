@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import dacmva
-from dacmva.report.page import locate, write_report
+from dacmva.report.page import report
 from dacmva.report.status import status
 from dacmva.search.journal import Journal
 from dacmva.search.storage import Storage
@@ -38,4 +38,4 @@ def test_a_stored_study_opens_whole(stored):
     best = records["vae-b"].usable()[0]
     assert Storage(str(study / "storage")).read(f"weights/{best.search}-{best.number}")
     assert "idle" in status(study)
-    assert "cm-vae-ov" in write_report(*locate(study)).read_text()
+    assert "cm-vae-ov" in report(study)[0].read_text()

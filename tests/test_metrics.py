@@ -181,11 +181,16 @@ def test_imputation_measures_equal_the_textbook_ones():
     assert ours == pytest.approx(np.corrcoef(*means)[0, 1])
 
 
-def test_imputation_intervals_hold_their_estimates_on_centred_data():
-    rng = np.random.default_rng(0)
-    actual = rng.normal(size=(100, 400)) + rng.normal(0, 0.2, 400)
-    imputed = np.tile(actual.mean(axis=0) + rng.normal(0, 0.05, 400), (100, 1))
-    card = score_imputation(actual, imputed, imputed[0], lambda x: x, resample_counts(100, 200))
-    for samples in card.values():
-        found = bootstrap_interval(samples)
-        assert found.low <= found.estimate <= found.high <= 1
+def test_imputation_intervals_cover_the_truth_on_centred_data():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(40):  # each feature's true R² and squared correlation are one half
+        imputed = rng.normal(size=(300, 1)) * np.ones(3)
+        actual = imputed + rng.normal(size=imputed.shape)
+        card = score_imputation(actual, imputed, None, lambda x: x, resample_counts(300, 200))
+        truths = {"feature_r2": 0.5, "feature_correlation": 0.5**0.5, "l_cm": (2 / np.pi) ** 0.5}
+        found = {name: bootstrap_interval(card[name, ""]) for name in truths}
+        covered.append(
+            [found[name].low <= truth <= found[name].high for name, truth in truths.items()]
+        )
+        assert all(one.high - one.low < 0.25 for one in found.values())
+    assert (np.mean(covered, axis=0) >= 0.85).all()

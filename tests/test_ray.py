@@ -17,13 +17,11 @@ from ray._private import ray_constants
 from ray._private.node import Node
 
 import dacmva
-from dacmva.search.ray.cluster import Request, connected
+from dacmva.search.ray.cluster import connected
 from dacmva.search.ray.scratch import scratch_folder
-from dacmva.search.task import Task
-from dacmva.search.trial_set import TrialSet
-from dacmva.settings import Settings
+from dacmva.search.resources import Request
 from dacmva.util.processors import usable_cpus
-from dacmva.workflow.session import Session
+from tests.scripted import scripted_session, train
 from tests.support import ROOT, alive, listening
 
 
@@ -59,14 +57,9 @@ def test_a_ray_that_fails_to_start_is_tried_again(monkeypatch, failures):
     assert found == 1 if failures == 1 else found.startswith("Ray did not start: too busy.")
 
 
-def train(session, key):
-    task = Task("test", "tests.scripted:ScriptedTrainer", key, dict, {})
-    return session.train(TrialSet, task, 1, [({}, 0)]).record.trials[0]
-
-
 def train_one(session):
-    with session.open({}):
-        return train(session, "key")
+    with session as runner:
+        return train(runner, "key").record.trials[0]
 
 
 def test_an_error_in_tunes_own_loop_is_one_message_and_can_be_resumed(monkeypatch, tmp_path):
@@ -74,7 +67,7 @@ def test_an_error_in_tunes_own_loop_is_one_message_and_can_be_resumed(monkeypatc
         raise RuntimeError("no worker")
 
     def session():
-        return Session(tmp_path, Settings(quiet=True, cpus_per_trial=allocation.slots), ())
+        return scripted_session(tmp_path, cpus_per_trial=allocation.slots)
 
     with connected(Request()) as allocation:  # one Ray for both, whose every CPU a trial needs
         with monkeypatch.context() as broken:
@@ -99,7 +92,7 @@ def test_references_left_from_an_earlier_ray_free_nothing_of_ours(monkeypatch, t
         return reference
 
     monkeypatch.setattr(ray, "put", put_then_collect)
-    assert train_one(Session(tmp_path, Settings(quiet=True), ())).state == "finished"
+    assert train_one(scripted_session(tmp_path)).state == "finished"
     assert not stale
 
 
@@ -151,9 +144,8 @@ def test_a_search_leaves_the_program_as_it_was_but_for_its_own_changes(
     monkeypatch.setattr(ray_constants, "ENABLE_RAY_CLUSTER", True)
     mine = {"MINE": "1", "TUNE_GLOBAL_CHECKPOINT_S": "2e9"}
     before = os.environ | mine, list(warnings.filters), logging.getLogger("ray").level
-    session = Session(tmp_path, Settings(quiet=True, max_concurrent=1), ())
-    with session.open({}):
-        workers = {train(session, key).metrics["pid"] for key in ("one", "two", "three")}
+    with scripted_session(tmp_path, max_concurrent=1) as runner:
+        workers = {train(runner, key).record.trials[0].metrics["pid"] for key in "abc"}
         os.environ.update(mine)
     assert len(workers) == 1  # it stays warm from one stage to the next
     assert (dict(os.environ), warnings.filters, logging.getLogger("ray").level) == before

@@ -16,7 +16,8 @@ from dacmva.evaluation.concordance import antolini
 from dacmva.evaluation.curves import Curves
 from dacmva.methods import METHODS, PAPER_METHODS
 from dacmva.search.journal import Journal
-from dacmva.search.ray.cluster import Request, connected
+from dacmva.search.ray.cluster import connected
+from dacmva.search.resources import Request
 from tests.support import TINY, mlflow_runs
 
 

@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 import torch
 
+from dacmva.evaluation.time_grid import TimeGrid
+from dacmva.methods.paper.trainers.adversarial import AdversarialTrainer
+from dacmva.methods.paper.trainers.cross_modal import CrossModalTrainer
+from dacmva.methods.paper.trainers.survival import SurvivalTrainer
+from dacmva.methods.paper.trainers.tdimpute import TdImputeTrainer
+from dacmva.methods.paper.trainers.vae import VaeTrainer
 from dacmva.models.architectures import halving, survival_hidden
 from dacmva.models.network import Network
-from dacmva.models.time_grid import TimeGrid
 from dacmva.nn.losses import cyclic_ramp, hazard_loss, kl_divergence
 from dacmva.nn.mlp import BatchNorm
 from dacmva.nn.optimiser import Adam
 from dacmva.nn.randomness import Streams
-from dacmva.training.adversarial import AdversarialTrainer
-from dacmva.training.cross_modal import CrossModalTrainer
-from dacmva.training.survival import SurvivalTrainer
-from dacmva.training.tdimpute import TdImputeTrainer
-from dacmva.training.vae import VaeTrainer
 from dacmva.util.arrays import unnest
 from tests.support import trainer_data
 
@@ -30,13 +30,16 @@ STAGES = {
     "tdimpute": (TdImputeTrainer, "tdimpute", AUTOENCODER),
     "sigmoid": (TdImputeTrainer, "tdimpute", AUTOENCODER | {"network": "sigmoid", "width": 20}),
     "survival": (SurvivalTrainer, "survival", SURVIVAL | {"patience": 2}),
+    "survival folds": (SurvivalTrainer, "survival", SURVIVAL),
+    "cross-modal folds": (CrossModalTrainer, "cross_modal", AUTOENCODER),
 }
 every_stage = pytest.mark.parametrize("stage", STAGES)
 
 
 def make(stage, seeds=(1,), epochs=6, data=None, **changes):
     kind, name, config = STAGES[stage]
-    return kind(data or trainer_data()[name], config | changes, seeds, epochs)
+    folds = 3 if "folds" in stage else 1
+    return kind(data or trainer_data(folds=folds)[name], config | changes, seeds, epochs)
 
 
 def finish(trainer):
@@ -52,12 +55,13 @@ def assert_same(first, second, tolerance=0.0):
 
 
 def snapshot(network):
-    return [tensor.detach().clone() for tensor in network.tensors()]
+    return [tensor.detach().clone() for tensor in network.tensors(slice(None))]
 
 
 def changed(network, before):
     return any(
-        not torch.equal(now, then) for now, then in zip(network.tensors(), before, strict=True)
+        not torch.equal(now, then)
+        for now, then in zip(network.tensors(slice(None)), before, strict=True)
     )
 
 
@@ -75,7 +79,7 @@ def test_a_saved_trainer_goes_on_exactly(stage):
     first.step(), first.step()
     second.load(first.save())
     assert_same(finish(first).export(1), finish(second).export(1))
-    assert first.standing(0) == second.standing(0)
+    assert first.result(0) == second.result(0)
 
 
 @every_stage
@@ -84,7 +88,7 @@ def test_seeds_trained_together_match_seeds_trained_alone(stage):
     for member, seed in enumerate((1, 2, 3)):
         alone = finish(make(stage, (seed,), epochs=8))
         assert_same(together.export(member), alone.export(0), 2e-4)
-        assert together.standing(member).metrics["epoch"] == alone.standing(0).metrics["epoch"]
+        assert together.result(member).metrics["epoch"] == alone.result(0).metrics["epoch"]
 
 
 @every_stage
@@ -111,10 +115,10 @@ def test_global_random_state_is_neither_read_nor_changed(stage):
 @pytest.mark.parametrize("batch_size", [1, 40])  # 40 leaves a last batch of one
 def test_a_batch_of_one_and_a_constant_feature_train(stage, batch_size):
     data = trainer_data()[STAGES[stage][1]]
-    for name in {"train", "train_b", "x"} & data.keys():
+    for name in {"b", "x"} & data.keys():
         data[name][:, 3] = 0
     trainer = finish(make(stage, epochs=2, data=data, batch_size=batch_size))
-    assert math.isfinite(trainer.standing(0).loss)
+    assert math.isfinite(trainer.result(0).loss)
     assert all(np.isfinite(weights).all() for weights in trainer.export(0).values())
 
 
@@ -125,19 +129,19 @@ def test_a_nan_is_reported_as_divergence(stage):
     next(iter(trainer.networks.values())).weights[0].detach().fill_(math.nan)
     trainer.step()
     assert trainer.finished
-    assert (trainer.standing(0).flaw, trainer.standing(0).loss) == ("diverged", math.inf)
+    assert (trainer.result(0).flaw, trainer.result(0).loss) == ("diverged", math.inf)
 
 
 @pytest.mark.parametrize("gamma", [0, 0.6])
 def test_no_death_and_zero_follow_up_train(gamma):
     data = trainer_data()["survival"]
     data["died"][:], data["at_risk"][::2] = 0, 0
-    assert math.isfinite(finish(make("survival", data=data, gamma=gamma)).standing(0).loss)
+    assert math.isfinite(finish(make("survival", data=data, gamma=gamma)).result(0).loss)
 
 
 def test_a_collapsed_vae_is_flagged():
-    assert finish(make("vae", epochs=60, kl_weight=50)).standing(0).flaw == "collapsed"
-    assert finish(make("vae", epochs=60)).standing(0).flaw is None
+    assert finish(make("vae", epochs=60, kl_weight=50)).result(0).flaw == "collapsed"
+    assert finish(make("vae", epochs=60)).result(0).flaw is None
 
 
 def test_survival_loss_by_hand():
@@ -179,7 +183,7 @@ def test_a_low_threshold_keeps_mostly_survivors():
 
 def test_gamma_zero_is_no_augmentation():
     data = trainer_data()["survival"]
-    real_only = data | {name: data[name][:41] for name in ("x", "at_risk", "died")}
+    real_only = data | {"pool_rows": data["pool_rows"][:, :0]}
     without = finish(make("survival", data=real_only)).export(0)
     assert_same(finish(make("survival", gamma=0)).export(0), without)
     with pytest.raises(AssertionError):
@@ -189,7 +193,7 @@ def test_gamma_zero_is_no_augmentation():
 def test_batch_norm_equals_pytorchs_on_the_rows_that_are_present():
     x, present = torch.randn(1, 10, 4), (torch.arange(10) < 7).float()[None]
     ours, theirs = BatchNorm(4, Streams([0], "cpu")), torch.nn.BatchNorm1d(4)
-    torch.testing.assert_close(ours.train(x, present)[0, :7], theirs(x[0, :7]))
+    torch.testing.assert_close(ours(x, present)[0, :7], theirs(x[0, :7]))
     torch.testing.assert_close(ours.mean[0, 0], theirs.running_mean)
     torch.testing.assert_close(ours.variance[0, 0], theirs.running_var)
 
@@ -210,15 +214,15 @@ def test_adam_equals_pytorchs():
 
 def test_the_export_is_the_kept_epoch_and_equals_the_network():
     trainer = finish(make("survival", layers=3, epochs=30, patience=3))
-    assert trainer.standing(0).metrics["epoch"] < trainer.epoch
-    network = Network.from_arrays(unnest("hazards", trainer.export(0)))
-    scores = trainer.scorer(trainer.grid.curves(network(trainer.data["validation"].numpy())))
-    assert scores["val_brier"] == pytest.approx(trainer.standing(0).metrics["val_brier"], abs=1e-6)
+    assert trainer.result(0).metrics["epoch"] < trainer.epoch
+    network = Network.from_arrays(unnest("hazards.0", trainer.export(0)))
+    scores = trainer.scorer(network(trainer.held[0].numpy()))
+    assert scores["val_brier"] == pytest.approx(trainer.result(0).metrics["val_brier"], abs=1e-6)
 
 
 def test_the_adversarial_step_changes_only_encoder_b():
     trainer, rows = make("adversarial"), torch.arange(8)[None]
-    latent = trainer.sample(trainer.encoder(trainer.data["train"][rows]))
+    latent = trainer.sample(trainer.encoder(trainer.data["x"][rows]))
     for step, expected in [
         (lambda: trainer.train_discriminator(rows, latent.detach()), ["discriminator"]),
         (lambda: trainer.deceive(latent), ["encoder"]),
@@ -239,16 +243,53 @@ def test_the_discriminator_waits_for_a_quarter_of_the_epochs():
 
 
 @pytest.mark.parametrize("stage", ["cross-modal", "adversarial"])
-def test_stage_b_leaves_the_latents_of_a_frozen(stage):
-    data = trainer_data()["cross_modal"]
-    trainer = finish(make(stage, data=data))
-    assert not trainer.posterior_a.requires_grad
-    assert_same(data, trainer_data()["cross_modal"])
+def test_stage_b_learns_to_decode_the_latents_that_a_gave(stage):
+    def held_out_error(informative):
+        data = trainer_data()["cross_modal"]
+        data["x"][:] = np.tile(data["x"][:, :4], 3)
+        means = data["x"][:, :4] if informative else data["posterior_a.4"][:, :4]
+        data["posterior_a.4"] = np.hstack([means, np.full_like(means, -8)])
+        return finish(make(stage, data=data, epochs=50, learning_rate=1e-2)).result(0).loss
+
+    assert held_out_error(True) < 0.75 * held_out_error(False)
+
+
+def test_a_folds_network_never_sees_another_folds_rows():
+    data, other = (trainer_data(folds=3)["survival"] for _ in range(2))
+    for arrays in (data, other):
+        arrays["train_rows"][0] = np.resize(np.arange(20), 41)
+    other["x"][20:41] += 5
+    first, second = (finish(make("survival folds", data=d)).export(0) for d in (data, other))
+    assert_same(unnest("hazards.0", first), unnest("hazards.0", second))
+    assert not np.allclose(first["hazards.1.0.relu.weight"], second["hazards.1.0.relu.weight"])
+
+
+def test_cross_validation_keeps_the_last_epoch_and_exports_its_out_of_fold_logits():
+    trainer = finish(make("survival folds", epochs=30))
+    exported, fold, x = trainer.export(0), trainer.scorer.fold, trainer.data["x"][-30:].numpy()
+    assert trainer.result(0).metrics["epoch"] == 30
+    for k in range(3):
+        logits = Network.from_arrays(unnest(f"hazards.{k}", exported))(x[fold == k])
+        np.testing.assert_allclose(logits, exported["logits"][fold == k], atol=1e-4)
+    assert trainer.result(0).loss == pytest.approx(trainer.scorer.losses(exported["logits"]).mean())
+
+
+def test_rare_mutations_do_not_collapse_the_vae():
+    rng = np.random.default_rng(0)
+    mutated = rng.random((131, 12)) < np.where(rng.random((131, 1)) < 0.25, 0.45, 0.02)
+    data = trainer_data()["vae"] | {"x": np.float32(3 * (mutated - mutated.mean(axis=0)))}
+    kls = [
+        finish(make("vae", epochs=60, data=data | {"binary": np.array(binary)}, kl_weight=0.03))
+        .result(0)
+        .metrics["val_kl"]
+        for binary in (True, False)
+    ]
+    assert kls[0] > 1 > kls[1]
 
 
 def test_l_cm_ignores_patients_without_a():
     data = trainer_data()["cross_modal"]
-    data["train_a.4"][:5] += 3
+    data["posterior_a.4"][:5] += 3
     assert_same(
         finish(make("cross-modal", data=data)).export(0), finish(make("cross-modal")).export(0)
     )

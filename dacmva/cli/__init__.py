@@ -6,10 +6,12 @@ import signal
 import sys
 
 from cyclopts import CycloptsError
+from pydantic import ValidationError
 
 from dacmva.cli import cohorts, models, scarcity, studies
 from dacmva.cli.application import app
 from dacmva.errors import DacmvaError, InputError
+from dacmva.settings import option_error
 
 __all__ = ["app", "cohorts", "main", "models", "scarcity", "studies"]
 
@@ -27,7 +29,8 @@ def main(*leading: str) -> None:
         command(*arguments.args, **arguments.kwargs)
     except CycloptsError as error:
         error.verbose = False
-        print(f"Error: {error}", file=sys.stderr)
+        invalid = error.__cause__ if isinstance(error.__cause__, ValidationError) else None
+        print(f"Error: {option_error(invalid) if invalid else error}", file=sys.stderr)
         sys.exit(InputError.exit_status)
     except DacmvaError as error:
         print(f"Error: {error}", file=sys.stderr)

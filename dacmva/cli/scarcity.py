@@ -1,6 +1,5 @@
 """The command of the label-scarcity benchmark."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,16 +14,15 @@ if TYPE_CHECKING:
 
 
 @Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
 class ScarcityOptions(ScarcitySettings):
     targets: str = ""
     exclude: str = ""
-    embeddings: str = str(ScarcitySettings.embeddings)
+    embeddings: str = ScarcitySettings.model_fields["embeddings"].default
     predictors: str | None = None
     bins: str = "5"
 
 
-DEFAULTS = ScarcityOptions()
+DEFAULTS = ScarcityOptions.model_construct()
 
 
 @app.command(sort_key=11)
@@ -48,4 +46,4 @@ def scarcity(
     out
         The folder for the run.
     """
-    dacmva.label_scarcity(table, data, out, **vars(options))
+    dacmva.label_scarcity(table, data, out, **options.given())

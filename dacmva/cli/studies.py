@@ -1,9 +1,8 @@
 """The commands that run or show a study."""
 
 import os
-from dataclasses import dataclass, replace
+import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
 
 from cyclopts import Parameter
 
@@ -12,22 +11,22 @@ from dacmva.cli.application import app
 from dacmva.cli.models import validate_model
 from dacmva.errors import InputError
 from dacmva.settings import Settings
-
-if TYPE_CHECKING:
-    pass
+from dacmva.tracking.relocation import relocate
 
 
 @Parameter(name="*")
-@dataclass(frozen=True, kw_only=True)
 class StudyOptions(Settings):
     mp: str | None = None
     method: str | None = None
+    space: Path | None = None
+    scheduler: str | None = None
+    sampler: str | None = None
 
     def study(self) -> "dacmva.Study":
-        return dacmva.Study(**vars(self))
+        return dacmva.Study(**self.given())
 
 
-DEFAULTS = StudyOptions()
+DEFAULTS = StudyOptions.model_construct()
 
 
 @app.command(sort_key=2)
@@ -40,9 +39,7 @@ def run(*, options: StudyOptions = DEFAULTS) -> None:
 
 
 @app.command(sort_key=3)
-def tune(
-    stage: Literal["vae-a", "vae-b", "survival"], /, *, options: StudyOptions = DEFAULTS
-) -> None:
+def tune(stage: str, /, *, options: StudyOptions = DEFAULTS) -> None:
     """Search one stage, after any earlier stages that the study lacks.
 
     Example: dacmva tune vae-b --data cohort --mp 90 --trials 40
@@ -50,14 +47,20 @@ def tune(
     Parameters
     ----------
     stage
-        The stage to search. With --method tdimpute, vae-b searches that imputer.
+        vae-a, vae-b or survival; or all, to search them jointly for the survival score.
     """
     options.study().tune(stage)
 
 
 @app.command(sort_key=4)
-def evaluate(*, model: Path | None = None, options: StudyOptions = DEFAULTS) -> None:
-    """Promote the best configurations that the study has found, then score on test patients.
+def evaluate(
+    *,
+    model: Path | None = None,
+    harmonise: bool = False,
+    feature_map: Path | None = None,
+    options: StudyOptions = DEFAULTS,
+) -> None:
+    """Promote from the best searches that the study holds, then score on test patients.
 
     Example: dacmva evaluate --data cohort --mp 90
 
@@ -65,13 +68,19 @@ def evaluate(*, model: Path | None = None, options: StudyOptions = DEFAULTS) -> 
     ----------
     model
         Score this saved model on every patient of --data instead. --out then names a table.
+    harmonise
+        With --model: map a cohort from another platform onto the training distribution.
+    feature_map
+        With --model: a table of each feature's name in the cohort and in the model.
     """
     if model is None:
+        if harmonise or feature_map:
+            raise InputError("--harmonise and --feature-map need --model.")
         options.study().evaluate()
         return
-    if options.data is None or replace(options, data=None, out=None, seed=0) != DEFAULTS:
-        raise InputError("--model needs --data, and takes no other option but --out and --seed.")
-    validate_model(model, options.data, options.out, options.seed)
+    if options.data is None or options.given().keys() - {"data", "out", "seed"}:
+        raise InputError("--model needs --data, and takes no study option but --out and --seed.")
+    validate_model(model, options.data, options.out, options.seed, harmonise, feature_map)
 
 
 @app.command(sort_key=8)
@@ -87,12 +96,13 @@ def status(study: Path | None = None, /) -> None:
     """
     from dacmva.report.status import status
 
-    print(status(study or _latest_study()))
+    print(status(study := study or _latest_study()))
+    relocate(study)
 
 
 @app.command(sort_key=10)
 def report(study: Path | None = None, /) -> None:
-    """Write a study's latest results as one HTML page, with its figures as SVG and PNG.
+    """Write a study's latest results or searches as one HTML page, with figures as SVG and PNG.
 
     Example: dacmva report runs/cohort
 
@@ -101,10 +111,29 @@ def report(study: Path | None = None, /) -> None:
     study
         The study's folder, or one folder under its results. The default is the latest under runs/.
     """
-    from dacmva.report.page import locate, write_report
+    from dacmva.report.page import report
 
-    study, results = locate(study or _latest_study())
-    print(f"Report:  {write_report(study, results)}\nFigures: {results / 'figures'}")
+    relocate(study := study or _latest_study())
+    print("Report:  {}\nFigures: {}".format(*report(study)))
+
+
+@app.command(sort_key=10)
+def best(study: Path | None = None, /, *, out: Path, mp: float | None = None) -> None:
+    """Write a study's winner, with its seeds, as a file for --space that trains exactly it again.
+
+    Example: dacmva best runs/cohort --mp 90 --out best.yaml
+
+    Parameters
+    ----------
+    study
+        The study's folder. The default is the latest under runs/.
+    out
+        The YAML file to write.
+    mp
+        Which missing share's winner, if the study has several.
+    """
+    dacmva.best(study or _latest_study(), mp, out)
+    print(f"Wrote {out}\nNext:    dacmva run --data COHORT --space {shlex.quote(str(out))}")
 
 
 @app.command(sort_key=9)
@@ -120,11 +149,11 @@ def ui(study: Path | None = None, /, *, port: int = 5000) -> None:
     port
         The port to listen on.
     """
-    from dacmva.tracking.ui import ui_command
+    from dacmva.tracking.ui import ui_address, ui_command
 
     command, environment = ui_command(study or _latest_study(), port)
     print(
-        f"MLflow is starting at http://127.0.0.1:{port}/#/experiments/1/runs (Ctrl-C stops it)",
+        f"MLflow is starting at {ui_address(port)} (Ctrl-C stops it)",
         flush=True,
     )
     os.execve(command[0], command, environment)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dacmva.data.matrix import Matrix
-from dacmva.errors import InputError
+from dacmva.errors import InputError, check_choice
 from dacmva.util.arrays import Array, digest
 from dacmva.util.folders import read_manifest, replacing_folder, write_manifest
 from dacmva.util.spreadsheets import write_csv
@@ -75,8 +75,17 @@ class Cohort:
         """A copy in which these modalities are added or replaced."""
         return replace(self, modalities=self.modalities | modalities)
 
-    def swapped(self) -> "Cohort":
-        return self.with_modalities(a=self.b, b=self.a)
+    def roles(self, scarce: str | None = None, source: str | None = None) -> tuple[str, str | None]:
+        """The scarce modality, and the one to impute it from, if there is another.
+
+        Unless they are named, the scarce one is b or else the rarest, and the source the commonest.
+        """
+        names = sorted(sorted(self.modalities), key=lambda name: -len(self[name].patients))
+        scarce = scarce or ("b" if "b" in names else names[-1])
+        check_choice("--scarce", scarce, names)
+        others = [name for name in names if name != scarce]
+        check_choice("--source", source, [None, *others])
+        return scarce, source or next(iter(others), None)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -1,28 +1,35 @@
-"""Hiding modality B, to study a cohort in which it is scarcer."""
+"""Hiding the scarce modality, to study a cohort in which it is scarcer."""
 
 import numpy as np
 
 from dacmva.data.cohort import Cohort
-from dacmva.data.split import Split
 from dacmva.errors import InputError
 from dacmva.util.arrays import Array, derive_seed
 
 
-def hide_b(cohort: Cohort, split: Split, mp: float | None, by: str, seed: int) -> Array:
-    """Mark whose B to hide so that `mp` percent of the non-test patients with A lack it.
+def hide_scarce(
+    cohort: Cohort,
+    scarce: str,
+    source: str | None,
+    validation: Array,
+    mp: float | None,
+    by: str,
+    seed: int,
+) -> Array:
+    """Mark whose `scarce` modality to hide so that `mp` percent of those with `source` lack it.
 
-    The order of hiding does not depend on `mp`, so masks are nested. `by` is "patient", or the
-    clinical column whose values lose B as wholes.
+    `cohort` holds no test patient. The order of hiding does not depend on `mp`, so masks are
+    nested. `by` is "patient", or the clinical column whose values lose it as wholes.
     """
     hidden = np.zeros(len(cohort.patients), bool)
-    eligible = cohort.has_a & ~split.test
-    paired = np.flatnonzero(eligible & cohort.has_b)
+    eligible = cohort.has(source) if source else ~hidden
+    paired = np.flatnonzero(eligible & cohort.has(scarce))
     keep = len(paired) if mp is None else round(eligible.sum() * (1 - mp / 100))
     if keep >= len(paired):
         return hidden
     rng = np.random.default_rng(derive_seed(seed, "mask"))
     if by == "patient":
-        strata = 2 * split.validation[paired] + cohort.event[paired]
+        strata = 2 * validation[paired] + cohort.event[paired]
         hidden[paired[_interleaved(strata, rng)[keep:]]] = True
         return hidden
     labels = cohort.labels(by)

@@ -27,10 +27,9 @@ class Split:
 def holdout(cohort: Cohort, test_fraction: float | None, seed: int) -> Split:
     """One split: the cohort's own if it has a split column, else a stratified random one."""
     named = cohort.labels("split")
-    everyone = np.ones(len(cohort.patients), bool)
     if named is None:
         fraction = TEST_FRACTION if test_fraction is None else test_fraction
-        test = _draw(cohort, everyone, fraction, derive_seed(seed, "test"))
+        test = _draw(cohort, cohort.has_outcome, fraction, derive_seed(seed, "test"))
         return _with_validation(cohort, test, seed)
     if test_fraction:
         raise InputError(
@@ -45,13 +44,12 @@ def holdout(cohort: Cohort, test_fraction: float | None, seed: int) -> Split:
 
 
 def folds(cohort: Cohort, count: int, repeats: int, seed: int) -> list[Split]:
-    """Stratified folds, in which each patient is tested once a repeat."""
-    everyone = np.ones(len(cohort.patients), bool)
+    """Stratified folds, in which each patient with an outcome is tested once a repeat."""
     splits = []
     for repeat in range(1, repeats + 1):
-        order = _stratified_order(cohort, everyone, derive_seed(seed, "folds", repeat))
+        order = _stratified_order(cohort, cohort.has_outcome, derive_seed(seed, "folds", repeat))
         for fold in range(count):
-            test = ~everyone
+            test = np.zeros(len(cohort.patients), bool)
             test[order[fold::count]] = True
             name = f"repeat {repeat} fold {fold + 1}" if repeats > 1 else f"fold {fold + 1}"
             splits.append(_with_validation(cohort, test, derive_seed(seed, repeat, fold), name))
@@ -75,6 +73,11 @@ def _draw(cohort: Cohort, among: Array, fraction: float, seed: int) -> Array:
 def _stratified_order(cohort: Cohort, among: Array, seed: int) -> Array:
     """Rows by modalities, then event, then group, and at random within those."""
     rows = np.flatnonzero(among)
-    strata = [cohort.labels("group"), cohort.event, cohort.has_a, cohort.has_b]
+    strata = [
+        cohort.labels("group"),
+        cohort.event,
+        cohort.has_outcome,
+        *map(cohort.has, sorted(cohort.modalities)),
+    ]
     shuffle = np.random.default_rng(seed).random(len(rows))
     return rows[np.lexsort([shuffle, *(s[rows] for s in strata if s is not None)])]

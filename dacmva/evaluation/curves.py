@@ -46,6 +46,12 @@ class Curves:
         return 1 - years / horizon
 
 
+def step_values(knots: Array, values: Array, times: Array, before: float) -> Array:
+    """Step functions (rows of `values`, which change at `knots`) at `times`."""
+    padded = np.hstack([np.full((len(values), 1), before), values])
+    return padded[:, np.searchsorted(knots, times, "right")]
+
+
 def kaplan_meier(
     time: Array, event: Array, at: Array, counts: Array | None = None, censoring: bool = False
 ) -> Array:
@@ -63,5 +69,5 @@ def kaplan_meier(
     if censoring:
         at_risk, deaths = at_risk - deaths, leaving - deaths
     steps = np.cumprod(1 - deaths / np.maximum(at_risk, 1), axis=1)
-    values = np.hstack([np.ones((len(steps), 1)), steps])[:, np.searchsorted(knots, at, "right")]
+    values = step_values(knots, steps, at, 1)
     return values[0] if counts is None else values

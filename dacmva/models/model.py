@@ -16,16 +16,15 @@ from dacmva.data.matrix import Matrix
 from dacmva.data.scaling import Scaler
 from dacmva.errors import InputError
 from dacmva.evaluation.curves import Curves
+from dacmva.evaluation.time_grid import TimeGrid
 from dacmva.models.fusion import Fusion
 from dacmva.models.network import Network
 from dacmva.models.reference import Reference
 from dacmva.models.routes import COVARIATES, Member, Route
-from dacmva.models.time_grid import TimeGrid
 from dacmva.util.arrays import Array, Arrays, nest, passes, unnest
 from dacmva.util.folders import read_manifest, replacing_folder, write_manifest
 
 WEIGHTS = "weights.safetensors"
-OTHER = {"a": "b", "b": "a", "covariates": "covariates"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,8 @@ class Profiles:
 
 @dataclass(frozen=True)
 class Model:
-    """A patient takes the first of `routes` whose inputs they have, unless there is a `fusion`.
+    """A patient takes the first of `routes` whose inputs they have. With a `fusion`, they take its
+    route, unless one of `routes` has the very same inputs.
 
     The network "imputer", if there is one, maps the modality `source` to the `scarce` one, and
     `imputation_r2` is its validation R² for each feature. `follow_up` is the time in years up to
@@ -64,8 +64,10 @@ class Model:
 
     def route(self, available: Collection[str]) -> Route | None:
         """How a patient with these inputs is predicted, or None if they cannot be."""
-        listed = (route for route in self.routes if set(route.inputs) <= set(available))
-        return self.fusion.route(available) if self.fusion else next(listed, None)
+        listed = [route for route in self.routes if set(route.inputs) <= set(available)]
+        if not self.fusion or not (fused := self.fusion.route(available)):
+            return next(iter(listed), None)
+        return next((route for route in listed if route.inputs == fused.inputs), fused)
 
     def serves(self, profiles: Profiles) -> Array:
         """Whether each patient has inputs from which the model can predict."""
@@ -123,19 +125,6 @@ class Model:
                 logits[some[rows]] = self.logits(route, inputs)
                 used[some[rows]] = "+".join(route.inputs)
         return self.grid.curves(logits), used
-
-    def swapped(self) -> "Model":
-        """The same model with the names A and B exchanged."""
-        return replace(
-            self,
-            scalers={OTHER[name]: scaler for name, scaler in self.scalers.items()},
-            members=[replace(m, inputs=[OTHER[name] for name in m.inputs]) for m in self.members],
-            routes=[
-                replace(r, inputs=sorted(OTHER[name] for name in r.inputs)) for r in self.routes
-            ],
-            scarce=OTHER[self.scarce],
-            source=self.scarce,
-        )
 
     def save(self, folder: str | Path) -> None:
         arrays = {} if self.imputation_r2 is None else {"imputation_r2": self.imputation_r2}

@@ -1,11 +1,14 @@
 """A trained network as plain arrays, so that using it needs neither PyTorch nor pickle."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from dacmva.util.arrays import Array, Arrays, passes
+from dacmva.util.arrays import Array, Arrays, nest, passes, unnest
+from dacmva.util.imports import late_import
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "linear": lambda x: x,
@@ -46,10 +49,81 @@ class Layer:
             return (gradient.reshape(rising.shape) * rising * self.weight).sum(axis=2)
         return (gradient * SLOPES[self.activation](x @ self.weight + self.bias)) @ self.weight.T
 
+    def arrays(self) -> Arrays:
+        parts = {"weight": self.weight, "bias": self.bias}
+        return nest(
+            self.activation, {n: np.ascontiguousarray(v, np.float32) for n, v in parts.items()}
+        )
+
+
+@dataclass(frozen=True)
+class OnnxLayer:
+    """A user's network as the bytes of an ONNX graph, which ONNX evaluates with NumPy."""
+
+    graph: Array
+
+    @cached_property
+    def _evaluator(self) -> Any:
+        model = late_import("onnx").load_from_string(self.graph.tobytes())
+        return late_import("onnx.reference").ReferenceEvaluator(model)
+
+    def __call__(self, x: Array) -> Array:
+        with np.errstate(all="ignore"):  # some operators overflow on the way to a finite value
+            return np.asarray(self._evaluator.run(None, {"x": x.astype(np.float32)})[0], x.dtype)
+
+    def backward(self, x: Array, gradient: Array, step: float = 1e-2) -> Array:
+        """By finite differences, since a graph has no derivatives."""
+        moves, slopes = np.vstack([np.zeros(x.shape[1]), step * np.eye(x.shape[1])]), []
+        for rows in passes(len(x), max(1, 4096 // len(moves))):
+            outputs = self((x[rows, None] + moves).reshape(-1, x.shape[1]))
+            sums = np.einsum(
+                "rmo,ro->rm", outputs.reshape(len(rows), len(moves), -1), gradient[rows]
+            )
+            slopes.append((sums[:, 1:] - sums[:, :1]) / step)
+        return np.vstack(slopes)
+
+    def arrays(self) -> Arrays:
+        return {"onnx.graph": self.graph}
+
+
+@dataclass(frozen=True)
+class SumLayer:
+    """A weighted sum of networks on the same inputs: an ensemble."""
+
+    networks: Sequence["Network"]
+    shares: Array
+
+    def __call__(self, x: Array) -> Array:
+        parts = zip(self.networks, self.shares.tolist(), strict=True)
+        return np.asarray(sum(share * network(x) for network, share in parts))
+
+    def backward(self, x: Array, gradient: Array) -> Array:
+        parts = zip(self.networks, self.shares.tolist(), strict=True)
+        return np.asarray(sum(share * network.gradient(x, gradient) for network, share in parts))
+
+    def arrays(self) -> Arrays:
+        arrays = {"sum.shares": np.asarray(self.shares, np.float64)}
+        for number, network in enumerate(self.networks):
+            arrays |= nest(f"sum.{number}", network.arrays())
+        return arrays
+
 
 @dataclass(frozen=True)
 class Network:
-    layers: tuple[Layer, ...]
+    """Layers in turn, from rows x inputs to rows x outputs."""
+
+    layers: tuple[Any, ...]
+
+    @classmethod
+    def average(cls, networks: Sequence["Network"], shares: Sequence[float] = ()) -> "Network":
+        """The networks' mean output, or their sum weighted by `shares`."""
+        weights = np.array(shares or [1 / len(networks)] * len(networks))
+        return networks[0] if weights.tolist() == [1] else cls((SumLayer(networks, weights),))
+
+    @property
+    def outputs(self) -> int:
+        last = self.layers[-1]
+        return last.networks[0].outputs if isinstance(last, SumLayer) else len(last.bias)
 
     def __call__(self, inputs: Array) -> Array:
         """The outputs for each row, in the wider of the inputs' and the weights' precision."""
@@ -62,11 +136,11 @@ class Network:
         return np.concatenate(parts)
 
     def gradient(self, x: Array, outputs: Array) -> Array:
-        """The gradient of `self(x) @ outputs` for each row of `x`."""
+        """For each row of `x`, the gradient of the sum of its outputs weighted by `outputs`."""
         inputs = [x]
         for layer in self.layers[:-1]:
             inputs.append(layer(inputs[-1]))
-        gradient = np.tile(outputs.astype(x.dtype), (len(x), 1))
+        gradient = np.broadcast_to(outputs.astype(x.dtype), (len(x), outputs.shape[-1]))
         for layer in reversed(self.layers):
             gradient = layer.backward(inputs.pop(), gradient)
         return gradient
@@ -79,18 +153,22 @@ class Network:
         return Network((*body, Layer(last.weight[:, :count], last.bias[:count], last.activation)))
 
     def arrays(self) -> Arrays:
-        return {
-            f"{depth}.{layer.activation}.{name}": np.ascontiguousarray(values, np.float32)
-            for depth, layer in enumerate(self.layers)
-            for name, values in (("weight", layer.weight), ("bias", layer.bias))
-        }
+        """Named `DEPTH.KIND.PART`, as `from_arrays` reads them."""
+        layers = (nest(str(depth), layer.arrays()) for depth, layer in enumerate(self.layers))
+        return {name: values for layer in layers for name, values in layer.items()}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> "Network":
-        stems = {name.rpartition(".")[0] for name in arrays}
-        return cls(
-            tuple(
-                Layer(arrays[f"{stem}.weight"], arrays[f"{stem}.bias"], stem.partition(".")[2])
-                for stem in sorted(stems, key=lambda stem: int(stem.partition(".")[0]))
-            )
+        stems = sorted({(int(depth), kind) for depth, kind, *_ in (n.split(".") for n in arrays)})
+        return cls(tuple(_layer(kind, unnest(f"{depth}.{kind}", arrays)) for depth, kind in stems))
+
+
+def _layer(kind: str, parts: Arrays) -> Layer | OnnxLayer | SumLayer:
+    if kind == "onnx":
+        return OnnxLayer(parts["graph"])
+    if kind == "sum":
+        shares = parts["shares"]
+        return SumLayer(
+            [Network.from_arrays(unnest(str(n), parts)) for n in range(len(shares))], shares
         )
+    return Layer(parts["weight"], parts["bias"], kind)

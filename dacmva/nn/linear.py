@@ -13,7 +13,7 @@ ONEDNN_FROM = 50_000  # weights
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """`x @ weight + bias` for each seed. `weight` is seeds x inputs x outputs."""
+    """`x @ weight + bias` for each member. `weight` is members x inputs x outputs."""
     if ONEDNN and weight.numel() >= ONEDNN_FROM and weight.shape[0] == 1 and weight.is_cpu:
         output: Tensor = _OneDnnLinear.apply(x, weight, bias)
         return output

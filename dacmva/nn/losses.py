@@ -9,6 +9,10 @@ def absolute_error(predicted: Tensor, actual: Tensor) -> Tensor:
     return (predicted - actual).abs().mean(dim=-1)
 
 
+def squared_error(predicted: Tensor, actual: Tensor) -> Tensor:
+    return (predicted - actual).square().mean(dim=-1)
+
+
 def kl_divergence(posterior: Tensor) -> Tensor:
     """Nats from N(0, 1). A posterior is the means, then the log variances, on its last axis."""
     mean, log_variance = posterior.chunk(2, dim=-1)

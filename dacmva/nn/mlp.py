@@ -1,14 +1,15 @@
-"""Fully connected networks that hold several seeds' weights along a leading axis.
+"""Batched networks: several folds' and seeds' weights along a leading axis of members.
 
-Activations are seeds x rows x units. One network is the case of one seed.
+Activations are members x rows x units. A plain network is the case of one member.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from dacmva.models.network import Layer, Network
 from dacmva.nn.linear import linear
@@ -17,16 +18,40 @@ from dacmva.nn.randomness import Streams
 NORM_EPSILON, NORM_MOMENTUM = 1e-5, 0.1
 
 
-class BatchNorm:
+class BatchedModule(nn.Module, ABC):
+    """It is in training mode wherever gradients are on, and in evaluation mode elsewhere.
+
+    Calling it takes the inputs, and optionally `present` (members x rows), which is 0 for a row
+    that must stay out of the batch's statistics.
+    """
+
+    @abstractmethod
+    def tensors(self, members: slice) -> list[Tensor]:
+        """These members' parameters and buffers, as views that can be written to."""
+
+    @abstractmethod
+    def start_outputs_at(self, values: Tensor) -> None:
+        """Make the untrained outputs lie round `values` (members x 1 x outputs)."""
+
+    @abstractmethod
+    def export(self, member: int) -> Network:
+        """One member in evaluation mode, as plain arrays."""
+
+
+class BatchNorm(nn.Module):
     """Batch normalisation that can leave rows out of the statistics."""
 
-    def __init__(self, width: int, streams: Streams) -> None:
-        ones = torch.ones(len(streams), 1, width, device=streams.device)
-        self.gain, self.shift = ones.clone().requires_grad_(), (0 * ones).requires_grad_()
-        self.mean, self.variance = 0 * ones, ones
+    mean: Tensor
+    variance: Tensor
 
-    def train(self, x: Tensor, present: Tensor) -> Tensor:
-        """`present` is seeds x rows, and 0 for a row that must have no effect."""
+    def __init__(self, width: int, streams: Streams) -> None:
+        super().__init__()
+        ones = torch.ones(len(streams), 1, width, device=streams.device)
+        self.gain, self.shift = nn.Parameter(ones.clone()), nn.Parameter(0 * ones)
+        self.register_buffer("mean", 0 * ones)
+        self.register_buffer("variance", ones)
+
+    def forward(self, x: Tensor, present: Tensor) -> Tensor:
         count = present.sum(dim=1).view(-1, 1, 1)
         share = present.unsqueeze(1) / count
         mean = share.bmm(x)
@@ -44,7 +69,7 @@ class BatchNorm:
         return scale, self.shift - self.mean * scale
 
 
-class Mlp:
+class Mlp(BatchedModule):
     """Each hidden layer is dropout, linear, ReLU, then batch norm if it is in `normed`."""
 
     def __init__(
@@ -55,44 +80,45 @@ class Mlp:
         dropout: float = 0.0,
         normed: Collection[int] = (),
     ) -> None:
+        super().__init__()
         self.streams, self.output, self.dropout = streams, output, dropout
         self.weights, self.biases = [], []
         for inputs, outputs in pairwise(widths):
             bound = inputs**-0.5  # as torch.nn.Linear starts
-            self.weights.append(streams.uniform(inputs, outputs, low=-bound, high=bound))
-            self.biases.append(streams.uniform(1, outputs, low=-bound, high=bound))
+            self.weights.append(
+                nn.Parameter(streams.uniform(inputs, outputs, low=-bound, high=bound))
+            )
+            self.biases.append(nn.Parameter(streams.uniform(1, outputs, low=-bound, high=bound)))
         self.norms = {depth: BatchNorm(widths[depth + 1], streams) for depth in normed}
-        for parameter in self.parameters():
-            parameter.requires_grad_()
+        # Steps read the plain lists above, since PyTorch's containers are slow to index.
+        self.linear_parameters = nn.ParameterList([*self.weights, *self.biases])
+        self.norm_modules = nn.ModuleList(self.norms.values())
+        self.state = [tensor.detach() for tensor in (*self.parameters(), *self.buffers())]
 
-    def __call__(self, x: Tensor, present: Tensor | None = None) -> Tensor:
-        """Evaluation mode, or training mode if `present` marks the rows of a batch."""
-        hidden = len(self.weights) - 1
+    def forward(self, x: Tensor, present: Tensor | None = None) -> Tensor:
+        hidden, training = len(self.weights) - 1, torch.is_grad_enabled()
         for depth in range(hidden):
-            if present is not None and self.dropout:
+            if training and self.dropout:
                 kept = self.streams.uniform(*x.shape[1:]).ge_(self.dropout)
                 x = x * kept.div_(1 - self.dropout)
             x = linear(x, self.weights[depth], self.biases[depth]).relu()
-            if depth in self.norms and present is not None:
-                x = self.norms[depth].train(x, present)
+            if depth in self.norms and training:
+                x = self.norms[depth](x, x.new_ones(x.shape[:2]) if present is None else present)
             elif depth in self.norms:
                 scale, offset = self.norms[depth].affine()
                 x = torch.addcmul(offset, x, scale)
         x = linear(x, self.weights[hidden], self.biases[hidden])
         return x.sigmoid() if self.output == "sigmoid" else x
 
-    def parameters(self) -> list[Tensor]:
-        norms = [tensor for norm in self.norms.values() for tensor in (norm.gain, norm.shift)]
-        return [*self.weights, *self.biases, *norms]
+    def start_outputs_at(self, values: Tensor) -> None:
+        self.biases[-1].detach().copy_(values)
 
-    def tensors(self) -> list[Tensor]:
-        """The parameters and the running statistics."""
-        running = [tensor for norm in self.norms.values() for tensor in (norm.mean, norm.variance)]
-        return self.parameters() + running
+    def tensors(self, members: slice) -> list[Tensor]:
+        return [tensor[members] for tensor in self.state]
 
     @torch.no_grad()
     def export(self, member: int) -> Network:
-        """One seed's network in evaluation mode, each batch norm folded into the next layer."""
+        """Each batch norm is folded into the next layer."""
         layers = []
         for depth, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
             weight, bias = weights[member], biases[member]

@@ -1,30 +1,38 @@
 """Fused Adam."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
 
 class Adam:
-    """Adam with decoupled weight decay. It acts on each weight alone, so seeds never mix.
+    """Adam with decoupled weight decay. It acts on each weight alone, so members never mix.
 
     `torch.optim.Adam` would import the compiler, which takes longer than a small trial.
     """
 
-    def __init__(self, parameters: list[Tensor], rate: float, weight_decay: float = 0.0) -> None:
-        self.parameters, self.rate, self.weight_decay = parameters, rate, weight_decay
+    def __init__(
+        self, parameters: Iterable[Tensor], rate: float, weight_decay: float = 0.0
+    ) -> None:
+        self.parameters = parameters = [tensor for tensor in parameters if tensor.requires_grad]
+        self.rate, self.weight_decay = rate, weight_decay
         self.means = [torch.zeros_like(parameter) for parameter in parameters]
         self.squares = [torch.zeros_like(parameter) for parameter in parameters]
         self.steps = [parameter.new_zeros(()) for parameter in parameters]
 
     def descend(self, losses: Tensor) -> None:
-        """Take one step down `losses`, which holds one loss a seed."""
-        gradients = torch.autograd.grad(losses.sum(), self.parameters)
+        """Take one step down `losses`, which holds one loss a member."""
+        gradients = torch.autograd.grad(losses.sum(), self.parameters, allow_unused=True)
         with torch.no_grad():
             adam(
                 self.parameters,
                 # The fused kernel walks memory, so a gradient must be laid out like its weight.
-                [gradient.contiguous() for gradient in gradients],
+                [
+                    torch.zeros_like(weight) if gradient is None else gradient.contiguous()
+                    for weight, gradient in zip(self.parameters, gradients, strict=True)
+                ],
                 self.means,
                 self.squares,
                 [],

@@ -1,4 +1,4 @@
-"""Random numbers for several seeds at once."""
+"""Random numbers for the members of a batched model."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,8 @@ from torch import Tensor
 
 
 class Streams:
-    """One generator a seed. Every draw has a leading seed axis, and a seed's slice of it does not
-    depend on which other seeds train beside it.
+    """One generator a member. Every draw has a leading member axis, and a member's slice of it
+    does not depend on which others train beside it.
     """
 
     def __init__(self, seeds: Sequence[int], device: str) -> None:
@@ -31,14 +31,17 @@ class Streams:
         return draws
 
     def integers(self, below: int, count: int, wanted: Sequence[bool] | None = None) -> Tensor:
-        """Draws with replacement. A seed that is not `wanted` gets zeros and spends nothing."""
+        """Draws with replacement. A member that is not `wanted` gets zeros and spends nothing."""
         draws = torch.zeros(len(self), count, dtype=torch.long, device=self.device)
         for member, generator in enumerate(self.generators):
             if wanted is None or wanted[member]:
                 draws[member].random_(below, generator=generator)
         return draws
 
-    def batches(self, rows: int, size: int) -> Sequence[Tensor]:
-        """One epoch's shuffled row numbers, each batch seeds x size."""
+    def permutation(self, rows: int) -> Tensor:
         orders = [torch.randperm(rows, generator=g, device=self.device) for g in self.generators]
-        return torch.stack(orders).split(size, dim=1)
+        return torch.stack(orders)
+
+    def seeds(self) -> list[int]:
+        """A fresh seed from each stream."""
+        return self.integers(2**62, 1).view(-1).tolist()

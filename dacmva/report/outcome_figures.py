@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dacmva.methods import METHODS
 from dacmva.report.style import COLOURS, GREY, distinct, panels
 from dacmva.report.tables import SURVIVAL_NAMES
 
@@ -26,7 +25,7 @@ def gaps(patients: pd.DataFrame, scarce: str) -> Figure:
     return figure
 
 
-def forest(metrics: pd.DataFrame) -> Figure:
+def forest(metrics: pd.DataFrame, methods: dict[str, Any]) -> Figure:
     shown = [
         m for m in ("ctd", "ctd_within", "ibs") if metrics["estimate"][metrics["metric"] == m].any()
     ]
@@ -34,7 +33,7 @@ def forest(metrics: pd.DataFrame) -> Figure:
     figure, axes = panels(1, len(shown), 3.1, 0.5 + 0.26 * len(names), sharey=True)
     for panel, metric in zip(axes, shown, strict=True):
         for _, row in metrics[metrics["metric"] == metric].iterrows():
-            place, baseline = names.index(row["method"]), METHODS[row["method"]].baseline
+            place, baseline = names.index(row["method"]), methods[row["method"]]["baseline"]
             colour = GREY if baseline else COLOURS[0]
             panel.plot([row["low"], row["high"]], [place, place], color=colour)
             panel.plot(row["estimate"], place, "s" if baseline else "o", color=colour)
@@ -48,13 +47,16 @@ def forest(metrics: pd.DataFrame) -> Figure:
     return figure
 
 
-def against_missing(metrics: pd.DataFrame, shares: pd.Series) -> Figure:
+def against_missing(metrics: pd.DataFrame, shares: pd.Series, methods: dict[str, Any]) -> Figure:
     """This one takes every mp. `shares` gives each one's real missing share."""
     rows = metrics[metrics["metric"] == "ctd"]
     figure, (panel,) = panels(1, 1, 7.5, 3.2)
     order = shares.sort_values()
-    references = {"ceiling": "--", "group-only": ":"}
-    shown = [n for n in rows["method"].unique() if n in references or not METHODS[n].baseline]
+    looks = {("scarce", True): "--", ("group", False): ":"}  # the ceiling, and the group alone
+    references = {
+        n: looks[kind] for n, m in methods.items() if (kind := (m["reads"], m["unmasked"])) in looks
+    }
+    shown = [n for n in rows["method"].unique() if n in references or not methods[n]["baseline"]]
     for number, name in enumerate(shown):
         scores = rows[rows["method"] == name].set_index("mp")["estimate"].reindex(order.index)
         look = (

@@ -5,24 +5,23 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dacmva.report.progress import HEADLINES
+from dacmva.report.progress import METRIC_NAMES, metric_of
 from dacmva.report.style import COLOURS, GREY
-from dacmva.search.importance import importances
 from dacmva.search.journal import SearchRecord, Trial
+from dacmva.search.optuna_study import importances
 from dacmva.search.space import Parameter, free_parameters
-from dacmva.search.task import Plan
 
 LOOKS = {"pruned": ("#b0b0b0", "x"), "finished": (COLOURS[0], "o")}
 
 
 def search_figure(record: SearchRecord) -> Figure:
-    free = free_parameters(Plan.from_json(record.plan).space)
+    free = free_parameters(record.space)
     figure = Figure((9, 4.6), layout="constrained")
     axes = figure.subplot_mosaic(
         [["history", "importance"], ["trials", "trials"]], width_ratios=[3, 2]
     )
     _history(axes["history"], record)
-    shares = importances(record, free)
+    shares = importances(record)
     axes["importance"].barh(list(shares)[::-1], list(shares.values())[::-1], color=COLOURS[0])
     axes["importance"].set(title="Importance" if shares else "Too few trials for importance")
     axes["importance"].axis(bool(shares))
@@ -32,20 +31,24 @@ def search_figure(record: SearchRecord) -> Figure:
 
 def _history(panel: Axes, record: SearchRecord) -> None:
     trials = record.usable()
-    metric = next(name for name in HEADLINES if name in trials[0].metrics)
+    metric = metric_of(record, trials[0]) or ""
     for state, (colour, marker) in LOOKS.items():
         if own := [trial for trial in trials if trial.state == state]:
-            scores = [trial.metrics[metric] for trial in own]
+            scores = [trial.metrics.get(metric, trial.loss) for trial in own]
             panel.plot([trial.number for trial in own], scores, marker, color=colour, label=state)
     panel.plot(
         trials[0].number,
-        trials[0].metrics[metric],
+        trials[0].metrics.get(metric, trials[0].loss),
         "*",
         color=COLOURS[1],
         markersize=12,
         label="best",
     )
-    panel.set(title=record.title, xlabel="trial", ylabel=f"validation {HEADLINES[metric]}")
+    panel.set(
+        title=record.title,
+        xlabel="trial",
+        ylabel=f"validation {METRIC_NAMES.get(metric, metric or 'loss')}",
+    )
     panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     panel.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
@@ -61,7 +64,9 @@ def _parallel(panel: Axes, trials: list[Trial], free: dict[str, Parameter]) -> N
         for value in parameter.choices or (parameter.low, parameter.high):
             text = f" {value:g}" if isinstance(value, float) else f" {value}"
             panel.text(place, _height(parameter, value) + 0.03, text, fontsize=7, va="bottom")
-    panel.set(xticks=range(len(free)), xticklabels=list(free), yticks=[], ylim=(-0.05, 1.18))
+    panel.set(xticks=range(len(free)), yticks=[], ylim=(-0.05, 1.18))
+    names = [name.replace(".", "\n") + "\n(log scale)" * p.log for name, p in free.items()]
+    panel.set_xticklabels(names, fontsize=9 if len(free) <= 8 else 6)
     panel.spines[["left", "bottom"]].set_visible(False)
 
 

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
 GREY, MARKERS = "#6b6b6b", "os^Dv"
+MARK = "dacmva"  # in each figure's metadata, by which ours are told from a user's
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -47,6 +48,6 @@ def distinct(number: int) -> dict[str, Any]:
 
 def save_figures(figures: dict[str, Figure], folder: Path) -> None:
     for name, figure in figures.items():
-        figure.savefig(folder / f"{name}.png", dpi=150)
+        figure.savefig(folder / f"{name}.png", dpi=150, metadata={"Software": MARK})
         figure.set_layout_engine("none")  # the first save has laid it out
-        figure.savefig(folder / f"{name}.svg", metadata={"Date": None})
+        figure.savefig(folder / f"{name}.svg", metadata={"Date": None, "Creator": MARK})

@@ -1,16 +1,20 @@
 """The report's sentences: its answer, and its methods paragraph."""
 
-from dacmva.data.cohort import Cohort
-from dacmva.data.split import Split
-from dacmva.methods import METHODS
+from collections import Counter
+from typing import Any
+
+from dacmva.data.cohort import display_name
 from dacmva.report.markdown import p_value
 from dacmva.report.tables import how_uncertain
+from dacmva.search.choices import SAMPLERS, SCHEDULERS
 from dacmva.search.journal import SearchRecord
-from dacmva.search.space import CONFIG_TYPES
-from dacmva.settings import Settings
 from dacmva.workflow.results import Results
 
-NAMES = {"tpe": "TPE", "random": "random sampling", "asha": "ASHA", "none": "no pruning"}
+PROPOSERS = SAMPLERS | {"start": "the starting configuration", "given": "given configurations"}
+
+
+def scarce_name(about: dict[str, Any]) -> str:
+    return display_name(about["settings"]["scarce"])
 
 
 def lead_method(results: Results, mp: str) -> str:
@@ -21,8 +25,9 @@ def lead_method(results: Results, mp: str) -> str:
 
 def answer(results: Results, mp: str) -> tuple[str, str]:
     """Did the incomplete patients help? A headline, and the evidence for it."""
-    name, scarce = lead_method(results, mp), results.about["settings"]["scarce"].upper()
-    rival = "auto-b-only" if name == "auto" else "multisurv"
+    name, scarce = lead_method(results, mp), scarce_name(results.about)
+    methods = results.about["methods"]
+    rival = methods[name]["control"]
     if results.metrics.empty:
         notes = results.choices.query("mp == @mp and method == @name")["note"].iloc[0]
         return (
@@ -31,11 +36,13 @@ def answer(results: Results, mp: str) -> tuple[str, str]:
         )
     pairs = results.differences.query("mp == @mp and metric == 'ctd'").dropna(subset="p")
     pairs = pairs[pairs["first"].isin([name, rival]) & pairs["second"].isin([name, rival])]
-    if pairs.empty or not METHODS[name].imputer:
+    if pairs.empty:
         score = results.score(name, mp=mp)
         found = score["note"] or f"its C_td is {score['estimate']:.3f}"
-        cause = "cannot be compared with a model of" if METHODS[name].imputer else "uses"
-        return f"The chosen method, {name}, {cause} real {scarce} alone.", f"On test, {found}."
+        return (
+            f"The chosen method, {name}, is not compared with a model of real {scarce} alone.",
+            f"On test, {found}.",
+        )
     pair = pairs.iloc[0]
     sign = 1 if pair["first"] == name else -1
     gain, (low, high) = sign * pair["estimate"], sorted(sign * pair[["low", "high"]])
@@ -47,56 +54,52 @@ def answer(results: Results, mp: str) -> tuple[str, str]:
         f"interval of the difference is {low:+.3f} to {high:+.3f} (p = {p_value(pair['p'])}; "
         f"{p_value(pair['p_holm'])} after Holm's adjustment)."
     )
-    if "group-only" in set(results.metrics["method"]):
+    for by_group in (
+        n for n in results.metrics["method"].unique() if methods[n]["reads"] == "group"
+    ):
         evidence += (
-            f" The group alone gives {results.score('group-only', mp=mp)['estimate']:.3f}, and "
+            f" The group alone gives {results.score(by_group, mp=mp)['estimate']:.3f}, and "
             f"within groups {name} gives {results.score(name, 'ctd_within', mp)['estimate']:.3f}."
         )
     return f"The patients without {scarce} {verb}: C_td {gain:+.3f}.", evidence
 
 
-def describe_split(cohort: Cohort, settings: Settings, split: Split) -> str:
-    if settings.folds:
-        return (
-            f"{settings.repeats} x {settings.folds} stratified folds, with all tuning inside each"
-        )
-    rule = (
-        "stratified random draw" if cohort.labels("split") is None else "the cohort's split column"
-    )
-    sizes = (f"{role.sum():,}" for role in (split.train, split.validation, split.test))
-    return "{} into {} for training, {} for validation and {} for testing".format(rule, *sizes)
-
-
 def methods_paragraph(results: Results, searches: list[SearchRecord]) -> str:
     about, settings = results.about, results.about["settings"]
-    scarce, most = settings["scarce"].upper(), about["most_features"]
+    scarce, most = scarce_name(about), about["most_features"]
     scaling = (
         "min-max scaled"
         if about["scaling"] == "minmax"
         else "clipped at the 1st and 99th percentile and standardised"
     )
-    stages = [[r for r in searches if r.stage == stage] for stage in CONFIG_TYPES]
+    stages = [
+        [r for r in searches if r.stage == stage]
+        for stage in dict.fromkeys(r.stage for r in searches)
+    ]
     plans = [_describe_searches(records) for records in stages if records]
     hiding = (
         f"{scarce} was hidden by {settings['missing_by']} until "
-        f"{settings['mp'].replace(',', ', ')}% of the training and validation patients lacked it."
+        f"{settings['mp'].replace(',', ', ')}% of the patients not kept for testing lacked it."
     )
-    searching = (
-        f"At the {settings['budget']} budget the searches were: {'; '.join(plans)}. The best "
-        "survival configurations were retrained on fresh seeds and chosen on validation."
+    searching = (f"At the {settings['budget']} budget the searches were: {'; '.join(plans)}. ") + (
+        "Survival models were compared by their five-fold cross-validated likelihood, and the best "
+        "were averaged."
+        if about["cross_validated"]
+        else "The best survival configurations on validation were retrained on fresh seeds."
     )
     scoring = (
         f"C_td is Antolini's, on interpolated curves, and the horizon is {about['horizon']:g} "
         f"years. {how_uncertain(results)}"
     )
-    methods = (f"{n} ({METHODS[n].description})" for n in results.choices["method"].unique())
+    described = {n: about["methods"][n]["description"] for n in results.choices["method"].unique()}
+    methods = (f"{name} ({text})" if text else name for name, text in described.items())
+    features = " and ".join(f"{count:,} of {display_name(name)}" for name, count in most.items())
     versions = ", ".join(f"{name} {version}" for name, version in about["versions"].items())
     sentences = [
         f"Patients were split by {about['split']}, with seed {settings['seed']}.",
         hiding * (settings["mp"] != "none"),
-        f"Up to {most['a']:,} features of the plentiful modality and {most['b']:,} of the scarce "
-        f"one were chosen by variance, filled with medians, and {scaling}, all on training "
-        "patients.",
+        f"Features (up to {features}) were chosen by variance, filled with medians, and {scaling}, "
+        "all on training patients.",
         f"The methods were {'; '.join(methods)}.",
         searching * bool(plans),
         scoring * (not results.metrics.empty),
@@ -113,5 +116,14 @@ def _describe_searches(records: list[SearchRecord]) -> str:
         span([len(r.trials) for r in records]),
         span([r.plan["epochs"] for r in records]),
     )
-    tools = dict.fromkeys(NAMES[r.plan[kind]] for r in records for kind in ("sampler", "scheduler"))
-    return f"{records[0].stage}, {trials} trials of at most {epochs} epochs ({', '.join(tools)})"
+    return (
+        f"{records[0].stage}, {trials} trials of at most {epochs} epochs ({search_tools(records)})"
+    )
+
+
+def search_tools(records: list[SearchRecord]) -> str:
+    """What really proposed the trials, and what could prune them."""
+    proposers = Counter(t.proposer or r.plan["sampler"] for r in records for t in r.trials)
+    pruners = {r.plan["scheduler"] if any(t.rungs for t in r.trials) else "none" for r in records}
+    parts = [f"{count} from {PROPOSERS.get(name, name)}" for name, count in proposers.items()]
+    return ", ".join(parts + sorted(SCHEDULERS.get(name, name) for name in pruners))

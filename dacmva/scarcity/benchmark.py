@@ -1,7 +1,7 @@
 """Running the benchmark, through the sessions, workers and journal that the searches use."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +11,21 @@ import pandas as pd
 from dacmva.data.cohort import Cohort
 from dacmva.data.reading.frames import Source
 from dacmva.errors import DacmvaError, InputError
+from dacmva.report.progress import Progress
 from dacmva.report.style import save_figures, styled
 from dacmva.scarcity.datasets import Dataset, from_cohort, from_tables
 from dacmva.scarcity.effect import effects, verdicts
 from dacmva.scarcity.figures import figures
 from dacmva.scarcity.grid import Grid
 from dacmva.scarcity.options import BUDGETS, ScarcitySettings
-from dacmva.search.space import Parameter
-from dacmva.search.task import Task
-from dacmva.search.trial_set import TrialSet
+from dacmva.scarcity.stages import CELLS, VAE, Repeat
+from dacmva.search.trial_set import Proposal
 from dacmva.settings import RunSettings, Settings
-from dacmva.util.arrays import Array, Arrays, derive_seed, digest
-from dacmva.util.folders import replacing_folder, write_manifest
-from dacmva.util.imports import late_import
+from dacmva.util.arrays import Arrays, derive_seed, digest
 from dacmva.util.options import listed
-from dacmva.util.spreadsheets import write_table
-from dacmva.workflow.session import Session
+from dacmva.workflow.publish import record_results, results_folder
+from dacmva.workflow.runner import SearchOptions, StudyRunner
+from dacmva.workflow.session import open_session
 
 PAPER_VAE = {"layers": 2, "hidden": 200}
 UNTUNED_VAE = {"batch_size": 64, "learning_rate": 1e-3, "kl_weight": 1e-3}
@@ -49,34 +48,39 @@ def label_scarcity(
     **options: Any,
 ) -> ScarcityResults:
     """Run the benchmark on feature tables, or on a cohort. Options are `ScarcitySettings`."""
-    settings = ScarcitySettings(**options)
+    settings = ScarcitySettings.checked(**options)
     dataset, budget = _dataset(table, data, settings), BUDGETS[settings.budget]
     grid = Grid.fitting(dataset.labelled, budget.most_rows, budget.label_counts)
     repeats = settings.repeats or budget.repeats
-    shared = {field.name: getattr(settings, field.name) for field in fields(RunSettings)}
-    session = Session(Path(out), Settings(**shared, trials=settings.tune_vae), named=["vae-a"])
-    with session.open({"data.fingerprint": dataset.fingerprint}):
+    shared, progress = (
+        {name: getattr(settings, name) for name in RunSettings.model_fields},
+        Progress(settings.quiet),
+    )
+    asked = SearchOptions(Settings(**shared, trials=settings.tune_vae), [VAE], [VAE.name])
+    with open_session(
+        Path(out), asked, progress, {"data.fingerprint": dataset.fingerprint}
+    ) as runner:
         plan = (
             f"{repeats} repeats, each with {grid.test} test rows; labels {list(grid.labels)} and "
             f"{grid.every_label:,}; rows {list(grid.rows)}"
         )
-        session.progress.say("\n".join([*dataset.notes, plan]))
+        progress.say("\n".join([*dataset.notes, plan]))
         runs = [(name, repeat) for repeat in range(repeats) for name in dataset.tables]
-        parts = session.together(
-            lambda run: _repeat(session, settings, dataset, grid, *run), runs, session.width
+        parts = runner.together(
+            lambda run: _repeat(runner, settings, dataset, grid, *run), runs, runner.width
         )
         scores = pd.DataFrame([row for part in parts for row in part])
         found = effects(scores, grid, int(dataset.labelled.sum()))
         sentences = verdicts(scores, found, grid) + ["The data are SIMULATED."] * dataset.simulated
-        about = {name: value for name, value in vars(settings).items() if name not in shared}
+        about = {name: value for name, value in settings if name not in shared}
         about |= {"seed": settings.seed, "repeats": repeats}
         key = digest(dataset.fingerprint, about)
         results = ScarcityResults(
-            scores, found, sentences, session.folder / "results" / f"scarcity-{key[:6]}"
+            scores, found, sentences, Path(out) / "results" / f"scarcity-{key[:6]}"
         )
         _publish(results, grid, about)
-        session.record_results(key, results.folder, about, [])
-    session.progress.say("\n".join(["", *sentences, f"Tables and figures: {results.folder}"]))
+        record_results(runner, key, results.folder, about, [])
+    progress.say("\n".join(["", *sentences, f"Tables and figures: {results.folder}"]))
     return results
 
 
@@ -95,7 +99,7 @@ def _dataset(
 
 
 def _repeat(
-    session: Session,
+    runner: StudyRunner,
     settings: ScarcitySettings,
     dataset: Dataset,
     grid: Grid,
@@ -118,18 +122,15 @@ def _repeat(
     }
     common |= {"dimensions": settings.dimensions, "penalty": settings.penalty}
     configs = [common | cell for cell in _cells(settings, grid)]
+    problem = Repeat(data, tags, settings.scaling, PAPER_VAE | {"latent": settings.dimensions})
     if "vae" in listed(settings.embeddings):
-        vae = {
-            "vae": _vae_config(session, settings, data["train"], tags),
-            "steps": budget.vae_steps,
-        }
+        tuned = settings.tune_vae and runner.search(VAE, problem).winners()[0].config
+        vae = {"vae": tuned or problem.vae_shape | UNTUNED_VAE, "steps": budget.vae_steps}
         configs = [config | vae if config["embedding"] == "vae" else config for config in configs]
 
-    task = Task(
-        "scarcity", "dacmva.scarcity.cell:CellTrainer", digest(*data.values()), lambda: data, tags
-    )
     seed = derive_seed(settings.seed, "cell", repeat)
-    cells = session.train(TrialSet, task, 1, [(config, seed) for config in configs])
+    proposals = [Proposal(config, seed) for config in configs]
+    cells = runner.train(CELLS, problem, CELLS.name, "", lambda: data, proposals)
     found = []
     for trial in cells.record.trials:
         config = trial.config
@@ -159,32 +160,11 @@ def _cells(settings: ScarcitySettings, grid: Grid) -> Iterator[dict[str, Any]]:
             yield {"embedding": "none", "rows": count, "labels": [count]}
 
 
-def _vae_config(
-    session: Session, settings: ScarcitySettings, train: Array, tags: dict[str, str]
-) -> dict[str, Any]:
-    shape = PAPER_VAE | {"latent": settings.dimensions}
-    if not settings.tune_vae:
-        return shape | UNTUNED_VAE
-    embeddings = late_import("dacmva.scarcity.embeddings")
-    fixed = {name: Parameter.fixed(value) for name, value in shape.items()}
-    task = Task(
-        "vae-a",
-        "dacmva.training.vae:VaeTrainer",
-        digest(train, settings.scaling),
-        lambda: embeddings.vae_data(embeddings.scaled(train, train[:0], settings.scaling)[0]),
-        tags,
-        len(train),
-        exports=False,
-        narrow=lambda space: space | fixed,
-    )
-    return session.search(task).winners()[0].config
-
-
 def _publish(results: ScarcityResults, grid: Grid, about: dict[str, Any]) -> None:
-    with replacing_folder(results.folder, "results") as draft, styled():
-        for name, table in {"scores": results.scores, "effects": results.effects}.items():
-            write_table(table, draft / f"{name}.csv")
-            write_table(table, draft / f"{name}.parquet")
+    tables = {"scores": results.scores, "effects": results.effects}
+    with (
+        results_folder(results.folder, tables, {"settings": about, "grid": asdict(grid)}) as draft,
+        styled(),
+    ):
         (draft / "summary.txt").write_text("\n".join(results.verdicts) + "\n", encoding="utf-8")
         save_figures(figures(results.scores, grid), draft)
-        write_manifest(draft, "results", {"settings": about, "grid": asdict(grid)})

@@ -4,10 +4,9 @@ import warnings
 
 import numpy as np
 
+from dacmva.nn.trainer import OneShotTrainer, TrialResult
 from dacmva.scarcity.embeddings import EMBEDDINGS, scaled
 from dacmva.scarcity.predictors import score
-from dacmva.training.contract import Standing
-from dacmva.training.one_shot import OneShotTrainer
 from dacmva.util.arrays import Arrays
 
 
@@ -17,7 +16,7 @@ class CellTrainer(OneShotTrainer):
     It exports `scores`: label counts x targets x predictors.
     """
 
-    def fit(self, seed: int) -> tuple[Arrays, Standing]:
+    def fit(self, seed: int) -> tuple[Arrays, TrialResult]:
         data, config = self.data, self.config
         rows = scaled(data["train"][: config["rows"]], data["test"], config["scaling"])
         # One scale for all dimensions, so that the penalty means the same for every embedding.
@@ -34,4 +33,4 @@ class CellTrainer(OneShotTrainer):
                     predictor, *labelled, test, data[f"test.{target}"], config["penalty"], seed
                 )
             scores[place] = metrics[f"score_target{target + 1}_{predictor}_{count}"] = found
-        return {"scores": scores}, Standing(0.0, None, metrics)
+        return {"scores": scores}, TrialResult(0.0, None, metrics)

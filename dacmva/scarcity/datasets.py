@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dacmva.data.cohort import Cohort
+from dacmva.data.cohort import Cohort, display_name
 from dacmva.data.reading.block import Block
 from dacmva.data.reading.frames import Source, as_text
 from dacmva.data.reading.ids import column_key, loose_key
@@ -41,8 +41,8 @@ class Dataset:
 
 
 def from_cohort(cohort: Cohort) -> Dataset:
-    """Both modalities on the paired patients, with survival as the target."""
-    matrices = {n: m for n, m in {"A": cohort.a, "B": cohort.b}.items() if len(m.patients)}
+    """Each modality, on the patients who have them all, with survival as the target."""
+    matrices = {display_name(name): matrix for name, matrix in cohort.modalities.items()}
     shared = np.all([cohort.patients.isin(m.patients) for m in matrices.values()], axis=0)
     tables = {name: m.take(cohort.patients[shared]).values for name, m in matrices.items()}
     survival = np.column_stack([cohort.time, cohort.event])[shared]

@@ -54,25 +54,26 @@ def isomap(train: Array, test: Array, config: dict[str, Any], seed: int) -> Pair
 
 def vae(train: Array, test: Array, config: dict[str, Any], seed: int) -> Pair:
     """Stage A's VAE, for as many steps whatever the number of rows. It gives the latent means."""
+    from dacmva.methods.paper.trainers.vae import VaeTrainer
     from dacmva.nn.process import prepare_process
-    from dacmva.training.vae import VaeTrainer
 
     prepare_process(threads=1)
     data = vae_data(train)
-    batches = -(-len(data["train"]) // config["vae"]["batch_size"])
+    batches = -(-data["train_rows"].size // config["vae"]["batch_size"])
     trainer = VaeTrainer(data, config["vae"], [seed], max(6, config["steps"] // batches))
     while not trainer.finished:
         trainer.step()
-    if trainer.standing(0).flaw == "diverged":
+    if trainer.result(0).flaw == "diverged":
         raise FloatingPointError("the VAE diverged")
-    encoder = Network.from_arrays(unnest("encoder", trainer.export(0)))
+    encoder = Network.from_arrays(unnest("encoder.0", trainer.export(0)))
     means = encoder.first_outputs(config["vae"]["latent"])
     return means(train), means(test)
 
 
 def vae_data(rows: Array) -> dict[str, Array]:
     held = np.arange(len(rows)) % 10 == 0
-    return {"train": rows[~held].astype(np.float32), "validation": rows[held].astype(np.float32)}
+    numbers = {"train_rows": np.flatnonzero(~held)[None], "held_rows": np.flatnonzero(held)[None]}
+    return {"x": rows.astype(np.float32), "binary": np.array(False), **numbers}
 
 
 EMBEDDINGS: dict[str, Callable[[Array, Array, dict[str, Any], int], Pair]] = {

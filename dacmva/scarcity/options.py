@@ -1,9 +1,12 @@
 """The benchmark's options and budgets."""
 
 from dataclasses import dataclass
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
 
 from dacmva.errors import InputError, check_choice
-from dacmva.settings import RunSettings, refusal
+from dacmva.settings import BudgetName, Count, RunSettings, refusal
 from dacmva.util.options import listed
 
 
@@ -23,7 +26,6 @@ BUDGETS = {
 BUDGETS["paper"] = BUDGETS["standard"]
 
 
-@dataclass(frozen=True, kw_only=True)
 class ScarcitySettings(RunSettings):
     """The options of the label-scarcity benchmark.
 
@@ -55,28 +57,24 @@ class ScarcitySettings(RunSettings):
 
     targets: str | list[str] = ""
     exclude: str | list[str] = ""
-    budget: str = "standard"
-    repeats: int | None = None
+    budget: BudgetName = "standard"
+    repeats: int | None = Field(default=None, ge=2)
     embeddings: str | list[str] = "none,pca,isomap,vae"
     predictors: str | list[str] | None = None
-    dimensions: int = 50
+    dimensions: Count = 50
     bins: str | int = 5
-    scaling: str = "standard"
-    penalty: float = 1.0
-    tune_vae: int | None = None
+    scaling: Literal["standard", "common"] = "standard"
+    penalty: float = Field(default=1.0, gt=0)
+    tune_vae: Count | None = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_choice("--budget", self.budget, BUDGETS)
-        check_choice("--scaling", self.scaling, ("standard", "common"))
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
         for name in listed(self.embeddings) or [""]:
             check_choice("--embeddings", name, ("none", "pca", "isomap", "vae"))
         for name in listed(self.predictors):
             check_choice("--predictors", name, ("linear", "forest"))
-        self.check_counts(repeats=2, dimensions=1, tune_vae=1)
         if not (self.bins == "mean" or (str(self.bins).isdigit() and int(self.bins) > 1)):
             raise refusal("bins", self.bins, "mean, or a whole number from 2 up")
-        if not 0 < self.penalty < float("inf"):
-            raise refusal("penalty", self.penalty, "above 0")
         if self.tune_vae and "vae" not in listed(self.embeddings):
             raise InputError("--tune-vae needs vae among --embeddings.")
+        return self

@@ -6,8 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 from dacmva.evaluation.bootstrap import Undefined, resample_counts
 from dacmva.evaluation.concordance import antolini
-from dacmva.evaluation.curves import Curves
-from dacmva.models.time_grid import TimeGrid
+from dacmva.evaluation.time_grid import TimeGrid
 from dacmva.util.arrays import Array
 
 
@@ -33,19 +32,18 @@ def score(
 def _survival_score(
     predictor: str, x: Array, y: Array, test_x: Array, test_y: Array, seed: int
 ) -> float:
-    from dacmva.training.baselines import ridge_cox, survival_forest
+    from dacmva.methods.baselines.forest import SurvivalForest
+    from dacmva.methods.baselines.ridge_cox import RidgeCox
+    from dacmva.methods.estimator.trainer import fitted_curves
 
     time, event = y[:, 0], y[:, 1] > 0
-    edges = TimeGrid.from_deaths(time, event).edges
-    fit = ridge_cox if predictor == "linear" else survival_forest
-    survival = (
-        fit(x, time, event, test_x, edges, seed)
-        if event.any()
-        else np.ones((len(test_x), len(edges)))
+    edges, estimator = (
+        TimeGrid.from_deaths(time, event).edges,
+        RidgeCox() if predictor == "linear" else SurvivalForest(),
     )
-    survival[:, 0] = 1
+    curves = fitted_curves(estimator, x, time, event, test_x, edges, seed)
     ones = resample_counts(len(test_y), 0)
     try:
-        return float(antolini(test_y[:, 0], test_y[:, 1] > 0, Curves(edges, survival), ones)[0])
+        return float(antolini(test_y[:, 0], test_y[:, 1] > 0, curves, ones)[0])
     except Undefined:
         return np.nan

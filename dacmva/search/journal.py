@@ -13,7 +13,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dacmva.errors import InputError
+from dacmva.evaluation.stacking import shrunk_loss
+from dacmva.search.space import Parameter, Space
 
 JOURNAL = "journal.jsonl"
 BAD_STATES = ("diverged", "collapsed", "failed")
@@ -29,6 +33,7 @@ class Trial:
     number: int
     config: dict[str, Any]
     seed: int
+    proposer: str = ""  # "start", "random", a sampler's name, or "given"
     state: str = "running"
     epoch: int = 0
     seconds: float = 0.0
@@ -36,17 +41,13 @@ class Trial:
     flaw: str | None = None
     metrics: dict[str, float] = field(default_factory=dict)  # at the kept epoch
     rungs: dict[int, float] = field(default_factory=dict)  # the loss at each rung's epoch
+    block_losses: list[float] = field(default_factory=list)
     device: str = ""
     error: str = ""
 
     @property
     def id(self) -> str:
         return f"{self.search}/{self.number}"
-
-    @property
-    def rank(self) -> tuple[bool, bool, float, int]:
-        """Lower is better."""
-        return self.flaw is not None, self.state != "finished", self.loss, self.number
 
 
 @dataclass
@@ -62,15 +63,32 @@ class SearchRecord:
     tags: dict[str, str]
     trials: list[Trial] = field(default_factory=list)
     closed: bool = False
+    metric: str = ""  # the one of the trials' metrics to show
+    upstream: str | None = None  # the key of the search that it builds on
 
     @property
     def title(self) -> str:
         return search_title(self.stage, self.tags)
 
+    @property
+    def space(self) -> Space:
+        return {name: Parameter(**entry) for name, entry in self.plan.get("space", {}).items()}
+
+    def loss_of(self, trial: Trial) -> float:
+        """A cross-validated loss is paired against the starting configuration's, and shrunk."""
+        start = self.trials[0]
+        if trial.state == start.state == "finished" and trial.block_losses and trial is not start:
+            own, theirs = np.array(trial.block_losses), np.array(start.block_losses)
+            return start.loss + shrunk_loss(own, theirs) - float(theirs.mean())
+        return trial.loss
+
+    def rank(self, trial: Trial) -> tuple[bool, bool, float]:
+        """Lower is better."""
+        return trial.flaw is not None, trial.state != "finished", self.loss_of(trial)
+
     def usable(self) -> list[Trial]:
         """The trials that may win, best first."""
-        trials = (trial for trial in self.trials if trial.state in ("finished", "pruned"))
-        return sorted(trials, key=lambda trial: trial.rank)
+        return sorted((t for t in self.trials if t.state in ("finished", "pruned")), key=self.rank)
 
 
 class Journal:
@@ -78,6 +96,9 @@ class Journal:
         self.path = study / JOURNAL
         self.searches: dict[str, SearchRecord] = {}  # the most recently opened comes last
         self.results: set[str] = set()
+        self.searched_since_results = False
+        self.promoted: dict[str, str] = {}  # by --mp: the id of the promoted model
+        self.recipes: dict[str, Event] = {}  # by --mp: how to train its latest winner again
         self._lock = threading.Lock()
         self._size = 0
         for event, self._size in read_events(self.path):  # noqa: B020
@@ -96,21 +117,28 @@ class Journal:
             self._size += len(line)
             self._apply(event)
 
-    def latest_in(self, slot: str) -> SearchRecord | None:
-        """The last search that was completed on these inputs."""
+    def best_in(self, slot: str) -> list[SearchRecord]:
+        """The searches that were completed on these inputs, the one with the best trial first."""
         records = reversed(list(self.searches.values()))
-        return next((r for r in records if r.slot == slot and r.closed and r.usable()), None)
+        comparable = (r for r in records if r.slot == slot and r.closed and r.usable())
+        return sorted(comparable, key=lambda record: record.rank(record.usable()[0]))
 
     def _apply(self, event: Event) -> None:
         key = event["key"]
         match event["event"]:
             case "open":
+                self.searched_since_results = True
                 earlier = self.searches.pop(key, None)
                 about = (event[name] for name in ("slot", "stage", "plan", "tags"))
                 self.searches[key] = SearchRecord(key, *about)
                 self.searches[key].trials = earlier.trials if earlier else []
+                vars(self.searches[key]).update(
+                    {n: event[n] for n in ("metric", "upstream") if n in event}
+                )
             case "start":
-                trial = Trial(key, event["number"], event["config"], event["seed"])
+                trial = Trial(
+                    key, event["number"], event["config"], event["seed"], event.get("proposer", "")
+                )
                 self.searches[key].trials[trial.number : trial.number + 1] = [trial]
             case "report":
                 trial = self.searches[key].trials[event["number"]]
@@ -121,6 +149,11 @@ class Journal:
                 self.searches[key].closed = True
             case "results":
                 self.results.add(key)
+                self.searched_since_results = False
+            case "promoted":
+                self.promoted[event["mp"]] = key
+            case "recipe":
+                self.recipes[event["mp"]] = event
 
 
 def search_title(stage: str, tags: dict[str, str]) -> str:

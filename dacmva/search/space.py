@@ -1,27 +1,29 @@
-"""Search spaces: YAML files that give each setting of a stage a value, choices or a range."""
+"""Search spaces: each setting of a stage has a value, choices or a range."""
 
-from dataclasses import fields
-from functools import cache
-from pathlib import Path
+import math
+from collections.abc import Mapping
 from typing import Any, Self
 
-import yaml
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from dacmva.errors import InputError, suggest
-from dacmva.training.configs import SurvivalConfig, TdImputeConfig, VaeBConfig, VaeConfig
+from dacmva.util.user_code import name_of
 
-CONFIG_TYPES: dict[str, Any] = {
-    "vae-a": VaeConfig,
-    "vae-b": VaeBConfig,
-    "tdimpute": TdImputeConfig,
-    "survival": SurvivalConfig,
-}
-PACKAGE = Path(__file__).parents[1]
-# A wheel carries the folder inside the package, and a checkout beside it.
-SHIPPED = next(f for f in (PACKAGE, PACKAGE.parent) if (f / "search_spaces").is_dir()).joinpath(
-    "search_spaces"
-)
+OPTIONS = "options"  # the settings of a user's own network or estimator, which we cannot check
+
+
+class StageSettings(BaseModel):
+    """What one trial of a stage is given. A subclass's fields are the names in its space."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    options: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> Self:
+        """From a trial's flat configuration, in which an option is named `options.NAME`."""
+        own = {name: value for name, value in config.items() if "." not in name}
+        return cls(**own, options=within(OPTIONS, config))
 
 
 class Parameter(BaseModel):
@@ -49,6 +51,19 @@ class Parameter(BaseModel):
     def holds(self, value: Any) -> bool:
         return value in self.choices if self.choices else self.low <= value <= self.high
 
+    def at(self, share: float) -> Any:
+        """The value this far through the choices or the range, for `share` from 0 to below 1."""
+        if self.choices:
+            return self.choices[math.floor(share * len(self.choices))]
+        low, high = self.low, self.high
+        value = low * (high / low) ** share if self.log else low + (high - low) * share
+        return round(value) if isinstance(low, int) else value
+
+    def __str__(self) -> str:
+        if self.choices:
+            return " or ".join(map(_short, self.choices))
+        return f"{_short(self.low)} to {_short(self.high)}"
+
 
 Space = dict[str, Parameter]
 
@@ -57,76 +72,62 @@ def free_parameters(space: Space) -> Space:
     return {name: p for name, p in space.items() if p.choices != [p.start]}
 
 
-def load_spaces(file: str | Path | None, paper: bool) -> dict[str, Space]:
-    """Every stage's space: the shipped one, with whatever `file` names in its place."""
-    shipped = ["paper"] if paper else list(CONFIG_TYPES)
-    spaces: dict[str, Space] = {stage: {} for stage in CONFIG_TYPES}
-    for path in [SHIPPED / f"{name}.yaml" for name in shipped] + ([Path(file)] if file else []):
-        for stage, entries in _read(path).items():
-            for name, entry in entries.items():
-                try:
-                    spaces[stage][name] = _parameter(stage, name, entry, spaces[stage].get(name))
-                except ValueError as error:
-                    raise InputError(f"{path}: {stage}: {name}: {_reason(error)}") from None
-    return spaces
+def within(prefix: str, named: Mapping[str, Any]) -> dict[str, Any]:
+    """The entries named `PREFIX.NAME`, by NAME."""
+    start = f"{prefix}."
+    return {n.removeprefix(start): value for n, value in named.items() if n.startswith(start)}
 
 
-def stages_named_in(file: str | Path | None) -> list[str]:
-    return list(_read(Path(file))) if file else []
+def describe_config(config: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={_short(value)}" for name, value in config.items())
 
 
-class _StrictLoader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        names = [key.value for key, _ in node.value]
-        for place, (key, _) in enumerate(node.value):
-            if key.value in names[:place]:
-                raise yaml.YAMLError(f"{key.value!r} is repeated at line {key.start_mark.line + 1}")
-        return super().construct_mapping(node, deep)
+def overlay(
+    space: Space, entries: Mapping[str, Any], schema: type[StageSettings], place: str
+) -> Space:
+    """`space` with `entries`, as a space file gives them, in the place of its own."""
+    entries, space = dict(entries), dict(space)
+    options = entries.pop(OPTIONS, {})
+    if not isinstance(options, Mapping):
+        raise InputError(f"{place}: {OPTIONS} must list names with their values beneath it.")
+    for name, entry in (entries | {f"{OPTIONS}.{n}": e for n, e in options.items()}).items():
+        try:
+            space[name] = _parameter(schema, str(name), entry, space.get(name))
+        except ValueError as error:
+            raise InputError(f"{place}: {name}: {_reason(error)}") from None
+    return space
 
 
-def _read(path: Path) -> dict[str, dict[str, Any]]:
-    try:
-        content = yaml.load(path.read_bytes(), _StrictLoader)
-    except OSError as error:
-        raise InputError(f"Cannot read the search space {path}: {error.strerror}.") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    form = "Write a stage's name, then its settings indented beneath it."
-    if not isinstance(content, dict):
-        raise InputError(f"{path} names no stage. {form}")
-    for stage, entries in content.items():
-        if stage not in CONFIG_TYPES:
-            raise InputError(
-                f"{path}: unknown stage {stage!r}. {suggest(stage, CONFIG_TYPES)} {form}"
-            )
-        if not isinstance(entries, dict):
-            raise InputError(f"{path}: {stage} has no settings. {form}")
-    return content
-
-
-def _parameter(stage: str, name: str, entry: Any, shipped: Parameter | None) -> Parameter:
-    defaults: dict[str, Any] = {field.name: field.default for field in fields(CONFIG_TYPES[stage])}
-    if name not in defaults:
-        raise ValueError(f"unknown setting. {suggest(name, defaults)}")
+def _parameter(
+    schema: type[StageSettings], name: str, entry: Any, shipped: Parameter | None
+) -> Parameter:
+    field = schema.model_fields.get(name)
+    if not field and not name.startswith(f"{OPTIONS}."):
+        raise ValueError(f"unknown setting. {suggest(name, schema.model_fields)}")
     if not isinstance(entry, dict):
-        entry = {"choices": entry if isinstance(entry, list) else [entry]}
+        entry = {"choices": list(entry) if isinstance(entry, list | tuple) else [entry]}
     given = Parameter.model_validate(entry)
 
     def typed(value: Any) -> Any:
-        return getattr(_adapter(stage).validate_python({name: value}), name)
+        value = name_of(value) if callable(value) else value
+        return getattr(schema(**{name: value}), name) if field else value
 
     if given.choices:
-        parameter = Parameter(choices=list(dict.fromkeys(map(typed, given.choices))))
-    elif isinstance(defaults[name], str) or (name == "latent" and stage != "tdimpute"):
-        raise ValueError("give a value or a list of choices, not a range")
+        choices = list(map(typed, given.choices))
+        parameter = Parameter(choices=[c for n, c in enumerate(choices) if c not in choices[:n]])
     else:
-        parameter = Parameter(low=typed(given.low), high=typed(given.high), log=given.log)
-        if parameter.low >= parameter.high:
-            raise ValueError(f"low ({parameter.low}) must be below high ({parameter.high})")
-        if parameter.log and parameter.low <= 0:
+        low, high = typed(given.low), typed(given.high)
+        if not all(type(bound) in (int, float) for bound in (low, high)):
+            raise ValueError("give a value or a list of choices, not a range")
+        if low >= high:
+            raise ValueError(f"low ({low}) must be below high ({high})")
+        if given.log and low <= 0:
             raise ValueError("a log range must start above 0")
+        kind = int if type(low) is type(high) is int else float
+        parameter = Parameter(low=kind(low), high=kind(high), log=given.log)
 
-    start = shipped.start if shipped else defaults[name]
+    middle = parameter.at(0 if parameter.choices else 0.5)
+    start = shipped.start if shipped else field.default if field else middle
     if given.start is not None:
         if not parameter.holds(start := typed(given.start)):
             raise ValueError(f"start ({start}) lies outside the choices or the range")
@@ -135,9 +136,8 @@ def _parameter(stage: str, name: str, entry: Any, shipped: Parameter | None) -> 
     return parameter.model_copy(update={"start": start})
 
 
-@cache
-def _adapter(stage: str) -> TypeAdapter[Any]:
-    return TypeAdapter(CONFIG_TYPES[stage])
+def _short(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
 def _reason(error: ValueError) -> str:

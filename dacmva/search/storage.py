@@ -40,9 +40,13 @@ class Storage:
         with system.open_input_stream(path) as stream:
             return safetensors.numpy.load(stream.read())
 
-    def holds(self, name: str) -> bool:
-        system, path = self._locate(name)
-        return bool(system.get_file_info(path).is_file)
+    def is_whole(self, name: str) -> bool:
+        """False for a file that is missing, or that a crash or a bad copy cut short."""
+        try:
+            self.read(name)
+        except (FileNotFoundError, safetensors.SafetensorError):
+            return False
+        return True
 
     def delete(self, name: str) -> None:
         system, path = self._locate(name)

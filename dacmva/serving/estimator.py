@@ -16,11 +16,11 @@ from dacmva.data.matrix import Matrix
 from dacmva.data.split import holdout
 from dacmva.errors import InputError, examples
 from dacmva.evaluation.curves import Curves
+from dacmva.methods.auto.method import fit_auto_here
+from dacmva.methods.problem import Problem
 from dacmva.models.model import Profiles
 from dacmva.settings import Settings
 from dacmva.util.arrays import Array
-from dacmva.workflow.auto import fit_auto_here
-from dacmva.workflow.problem import Partition, Problem
 
 
 class AutoSurvival(SurvivalAnalysisMixin, BaseEstimator):
@@ -51,8 +51,8 @@ class AutoSurvival(SurvivalAnalysisMixin, BaseEstimator):
         outcomes = pd.DataFrame({"time": time, "event": event}, profiles.patients)
         cohort = Cohort(profiles.matrices, outcomes, profiles.covariates)
         settings = Settings(seed=self.seed, features_a=self.features_a, features_b=self.features_b)
-        partition = Partition(cohort, holdout(cohort, 0, self.seed), settings)
-        self.model_, self.unique_times_ = fit_auto_here(Problem(partition, None)), np.unique(time)
+        problem = Problem(cohort, holdout(cohort, 0, self.seed), settings)
+        self.model_, self.unique_times_ = fit_auto_here(problem), np.unique(time)
         return self
 
     def predict(self, X: Any) -> Array:

@@ -83,7 +83,7 @@ def contributions(model: Model, route: Route, inputs: Arrays) -> Arrays:
     supported = model.grid.edges[:-1] < model.follow_up
     effects = {name: np.zeros(values.shape) for name, values in inputs.items()}
     for member, weight, network in model.parts(route):
-        outputs = np.ones(1) if len(network.layers[-1].bias) == 1 else supported / supported.sum()
+        outputs = np.ones(1) if network.outputs == 1 else supported / supported.sum()
         if not member.inputs:
             continue
         start, end = (

@@ -151,7 +151,7 @@ def _save_pyfunc(folder: Path, target: str) -> None:
     libraries = [*REQUIREMENTS, *["onnx"] * onnx]
     mlflow.pyfunc.save_model(
         target,
-        python_model=str(Path(__file__).with_name("served_model.py")),
+        python_model=str(Path(__file__).parents[1] / "serving" / "served_model.py"),
         artifacts={"model": str(folder)},
         signature=signature,
         # The package travels with the model, since no index holds it.

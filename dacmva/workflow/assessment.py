@@ -1,4 +1,4 @@
-"""Scoring fitted methods on a split's test patients. This is the only reader of test outcomes."""
+"""Scoring fitted methods on a split's test patients. Only this file scores test outcomes."""
 
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dacmva.data.cohort import Cohort
 from dacmva.evaluation.bootstrap import RESAMPLES, resample_counts
+from dacmva.evaluation.brier import supported_horizon
 from dacmva.evaluation.calibration import risk_bins
 from dacmva.evaluation.imputation import feature_fit, patient_errors
 from dacmva.evaluation.scorecard import Sample, Scorecard, score_imputation, score_survival
-from dacmva.training.configs import describe_config
+from dacmva.methods.problem import Problem
+from dacmva.search.space import describe_config
 from dacmva.util.arrays import Array, derive_seed
-from dacmva.workflow.fitted import Fitted
+from dacmva.workflow.candidates import Candidate
 from dacmva.workflow.pictures import RISK_GROUPS, latent_points
-from dacmva.workflow.problem import Problem
 
 COMPARED = ("ctd", "ctd_within", "ibs")
 
@@ -41,35 +43,46 @@ class Assessment:
     features: list[pd.DataFrame] = field(default_factory=list)
 
 
-def assess(problem: Problem, fits: list[Fitted], horizon: float) -> Assessment:
-    part = problem.partition
-    cohort, settings = part.cohort, part.settings
+def scoring_horizon(cohort: Cohort, scarce: str, tested: Array) -> float:
+    """The years up to which every split is scored. Nothing that is fitted or chosen sees it."""
+    scored = cohort.has(scarce) & cohort.has_outcome
+    return supported_horizon(cohort.time[scored & tested if (scored & tested).any() else scored])
+
+
+def assess(cohort: Cohort, problem: Problem, fits: list[Candidate], horizon: float) -> Assessment:
+    settings, tested = (
+        problem.settings,
+        problem.split.test & cohort.has(problem.scarce) & cohort.has_outcome,
+    )
     choices = [_choice(fit) for fit in fits]
     baselines = {fit.method.name for fit in fits if fit.method.baseline}
     result = Assessment(
         problem.mp,
-        part.split.name,
+        problem.split.name,
         problem.missing_percent,
-        _counts(problem),
+        _counts(cohort, problem, tested),
         choices,
         baselines,
-        latent_points(problem, fits),
+        latent_points(cohort, problem, fits),
     )
-    tested = part.split.test & cohort.has_b
     if not tested.any():
         return result
-    patients, groups, has_a = cohort.patients[tested], cohort.labels("group"), cohort.has_a[tested]
+    patients, groups, has_source = (
+        cohort.patients[tested],
+        cohort.labels("group"),
+        cohort.has(problem.source or "")[tested],
+    )
     # Folds take their uncertainty from each other.
     resamples = 0 if settings.folds else RESAMPLES
     counts = resample_counts(len(patients), resamples, derive_seed(settings.seed, "bootstrap"))
     groups = None if groups is None else groups[tested]
     sample = Sample(cohort.time[tested], cohort.event[tested], groups, counts, horizon)
 
-    fits = [fit for fit in fits if fit.method.reads != "a" or has_a.any()]
+    fits = [fit for fit in fits if fit.method.reads != "source" or has_source.any()]
     cards: dict[tuple[str, bool], Scorecard] = {}
 
-    def card(fit: Fitted, needs_a: bool) -> Scorecard:
-        rows = has_a | (not needs_a)
+    def card(fit: Candidate, needs_source: bool) -> Scorecard:
+        rows = has_source | (not needs_source)
         key = fit.method.name, bool(rows.all())
         if key not in cards:
             scored, curves = sample[rows], fit.predict(patients[rows])
@@ -80,31 +93,39 @@ def assess(problem: Problem, fits: list[Fitted], horizon: float) -> Assessment:
         return cards[key]
 
     for fit in fits:
-        needs_a = fit.method.reads == "a"
-        result.survival[fit.method.name] = card(fit, needs_a)
-        result.scored["survival", fit.method.name] = int((has_a | (not needs_a)).sum())
+        needs_source = fit.method.reads == "source"
+        result.survival[fit.method.name] = card(fit, needs_source)
+        result.scored["survival", fit.method.name] = int((has_source | (not needs_source)).sum())
     for first, second in combinations(fits, 2):
         if not first.method.baseline:
-            needs_a = "a" in (first.method.reads, second.method.reads)
+            needs_source = "source" in (first.method.reads, second.method.reads)
             for metric in COMPARED:
-                both = card(first, needs_a)[metric, ""], card(second, needs_a)[metric, ""]
+                both = card(first, needs_source)[metric, ""], card(second, needs_source)[metric, ""]
                 result.pairs[first.method.name, second.method.name, metric] = both
-    if has_a.any():
-        _assess_imputers(problem, fits, patients[has_a], counts[:, has_a], result)
+    if has_source.any():
+        _assess_imputers(cohort, problem, fits, patients[has_source], counts[:, has_source], result)
     return result
 
 
 def _assess_imputers(
-    problem: Problem, fits: list[Fitted], patients: pd.Index, counts: Array, result: Assessment
+    cohort: Cohort,
+    problem: Problem,
+    fits: list[Candidate],
+    patients: pd.Index,
+    counts: Array,
+    result: Assessment,
 ) -> None:
-    cohort, scaler = problem.partition.cohort, problem.b.scaler
-    imputers = {f.method.imputer: f.imputer for f in fits if f.imputer and f.method.imputer}
+    scaler = problem.b.scaler
+    imputers = {imputer.name: imputer for fit in fits if (imputer := fit.fitted.imputer)}
     if not imputers:
         return
-    a, b = problem.a.scaler.transform(cohort.a, patients), scaler.transform(cohort.b, patients)
+    a, b = (
+        problem.a.scaler.transform(cohort[str(problem.source)], patients),
+        scaler.transform(cohort[problem.scarce], patients),
+    )
     for name, imputer in imputers.items():
         imputed = imputer.impute(a).reshape(b.shape)
-        prior = imputer.prior_mean(problem.partition.settings.seed)
+        prior = imputer.prior_mean(problem.settings.seed)
         result.imputation[name] = score_imputation(b, imputed, prior, scaler.inverse, counts)
         result.scored["imputation", name] = len(patients)
         result.errors[name] = pd.Series(patient_errors(b, imputed), patients)
@@ -113,32 +134,32 @@ def _assess_imputers(
         result.features.append(pd.DataFrame({"imputer": name, **columns}))
 
 
-def _choice(fit: Fitted) -> dict[str, Any]:
+def _choice(fit: Candidate) -> dict[str, Any]:
     scores = {
-        name: fit.validation.get(name, np.nan) for name in ("val_ctd", "val_brier", "val_brier_km")
+        name: fit.validation.get(name, np.nan)
+        for name in ("val_ctd", "val_brier", "val_brier_km", "val_nll")
     }
     about = {
-        "trials": fit.trials,
-        "config": describe_config(fit.config),
-        "note": "; ".join(fit.notes),
+        "trials": fit.fitted.trials,
+        "config": describe_config(fit.fitted.config),
+        "note": "; ".join(fit.fitted.notes),
     }
     return {"method": fit.method.name, **scores, **about}
 
 
-def _counts(problem: Problem) -> list[dict[str, Any]]:
-    part, cohort = problem.partition, problem.partition.cohort
-    known, tested = ~part.split.test, part.split.test & cohort.has_b
+def _counts(cohort: Cohort, problem: Problem, tested: Array) -> list[dict[str, Any]]:
+    known, validated = ~problem.split.test, problem.folds().number >= 0
     groups = cohort.labels("group")
     members = {} if groups is None else {str(name): groups == name for name in np.unique(groups)}
     return [
         {
             "group": name,
-            "train": int((rows[known] & part.train).sum()),
-            "train_scarce": int((rows[known] & part.train & problem.has_b).sum()),
-            "validation_scarce": int((rows[known] & part.validation & problem.has_b).sum()),
-            "validation_deaths": int(
-                (rows[known] & part.validation & problem.has_b & part.event).sum()
+            "train": int((rows[known] & problem.fitting).sum()),
+            "train_scarce": int(
+                (rows[known] & problem.fitting & problem.has(problem.scarce)).sum()
             ),
+            "validation_scarce": int((rows[known] & validated).sum()),
+            "validation_deaths": int((rows[known] & validated & problem.event).sum()),
             "test": int((rows & tested).sum()),
             "test_deaths": int((rows & tested & cohort.event).sum()),
         }

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dacmva.data.cohort import Cohort, display_name
 from dacmva.evaluation.brier import supported_horizon
 from dacmva.evaluation.curves import kaplan_meier
-from dacmva.workflow.fitted import Fitted
-from dacmva.workflow.problem import Problem
+from dacmva.methods.problem import Problem
+from dacmva.workflow.candidates import Candidate
 
 RISK_GROUPS = ("low", "middle", "high")
 STEPS, MOST_POINTS = 72, 1500
@@ -28,18 +29,17 @@ def risk_group_curves(risks: list[dict[str, pd.DataFrame]]) -> Iterator[dict[str
                 yield {"method": method, "risk_group": RISK_GROUPS[third], **point}
 
 
-def latent_points(problem: Problem, fits: list[Fitted]) -> pd.DataFrame:
+def latent_points(cohort: Cohort, problem: Problem, fits: list[Candidate]) -> pd.DataFrame:
     """Paired test patients (or validation patients) through both encoders, on two shared axes."""
-    part, cohort = problem.partition, problem.partition.cohort
-    encoders = next(
-        (fit.imputer.encoders for fit in fits if fit.imputer and fit.imputer.encoders), None
-    )
+    imputers = (fit.fitted.imputer for fit in fits)
+    encoders = next((i.encoders for i in imputers if i and i.encoders), None)
     if not encoders:
         return pd.DataFrame()
-    patients = cohort.patients[part.split.test & cohort.has_a & cohort.has_b]
-    patients = patients if len(patients) else part.patients[part.validation & problem.paired]
+    both = [str(problem.source), problem.scarce]
+    patients = cohort.patients[problem.split.test & cohort.has(both[0]) & cohort.has(both[1])]
+    patients = patients if len(patients) else problem.patients[problem.validation & problem.paired]
     patients = patients[:: -(-len(patients) // MOST_POINTS)]
-    inputs = (getattr(problem, m).scaler.transform(getattr(cohort, m), patients) for m in "ab")
+    inputs = (problem.modality(m).scaler.transform(cohort[m], patients) for m in both)
     points = np.vstack([encoder(x) for encoder, x in zip(encoders, inputs, strict=True)])
     # A column of zeros, since a latent size of 1 has no second axis.
     points = np.pad(points - points.mean(axis=0), ((0, 0), (0, 1)))
@@ -47,7 +47,7 @@ def latent_points(problem: Problem, fits: list[Fitted]) -> pd.DataFrame:
     groups = (
         cohort.clinical["group"][patients] if "group" in cohort.clinical else [""] * len(patients)
     )
-    names = list("AB" if part.settings.scarce == "b" else "BA")
+    names = list(map(display_name, both))
     return pd.DataFrame(
         {"modality": np.repeat(names, len(patients)), "group": np.tile(groups, 2), "x": x, "y": y}
     )

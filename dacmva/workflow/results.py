@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dacmva.errors import InputError
 from dacmva.evaluation import inference
 from dacmva.evaluation.calibration import D_BINS, d_calibration_p
 from dacmva.evaluation.inference import Estimate
+from dacmva.methods.paper.method import IMPUTER_TESTS, METHOD_TESTS
+from dacmva.methods.problem import mp_label
 from dacmva.util.arrays import Array
 from dacmva.util.folders import read_manifest
 from dacmva.workflow.assessment import Assessment
 from dacmva.workflow.pictures import risk_group_curves
-from dacmva.workflow.problem import mp_label
 
 INTERVAL = ["estimate", "low", "high"]
 COLUMNS = {
@@ -57,7 +59,10 @@ class Results:
         """The tables of a folder under a study's `results`."""
         folder = Path(folder)
         about = read_manifest(folder, "results")
-        tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in TABLES}
+        try:
+            tables = {name: pd.read_parquet(folder / f"{name}.parquet") for name in TABLES}
+        except (OSError, ValueError) as error:
+            raise InputError(f"{folder} does not hold a study's whole results ({error}).") from None
         return cls(about, **tables, folder=folder)
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -180,14 +185,13 @@ def _tests(
     errors = pd.DataFrame(
         {name: pd.concat([c.errors[name] for c in once if c.errors]) for name in once[0].errors}
     )
-    for name in ("cm-vae", "cm-vae-adv"):
-        for rival in ("tdimpute", "ridge"):
-            if {name, rival} <= set(errors):
-                p = inference.wilcoxon_greater(errors[rival].to_numpy(), errors[name].to_numpy())
-                yield "wilcoxon_over_patients", name, rival, p
+    for name, rival in IMPUTER_TESTS:
+        if {name, rival} <= set(errors):
+            p = inference.wilcoxon_greater(errors[rival].to_numpy(), errors[name].to_numpy())
+            yield "wilcoxon_over_patients", name, rival, p
 
     for (rival, name, metric), (theirs, ours) in {} if folds else cells[0].pairs.items():
-        wanted = rival == "tdimpute" and name.startswith("cm-vae") and metric == "ctd"
+        wanted = (name, rival) in METHOD_TESTS and metric == "ctd"
         if wanted and not (isinstance(ours, str) or isinstance(theirs, str)):
             yield (
                 "wilcoxon_over_resamples",

@@ -1,58 +1,82 @@
 """Which methods a command runs."""
 
-from dataclasses import replace
+from copy import copy
 from pathlib import Path
 
-from dacmva.data.cohort import Cohort
-from dacmva.errors import InputError
-from dacmva.methods import METHODS, Method, resolve
+from dacmva.errors import InputError, check_choice
+from dacmva.methods.base import Method
+from dacmva.methods.problem import Problem, mp_label
+from dacmva.methods.registry import METHODS, TUNED_BY_DEFAULT, resolve
+from dacmva.methods.stage import Stage
 from dacmva.search.journal import Journal
 from dacmva.settings import Settings
 from dacmva.util.options import listed
-from dacmva.workflow.problem import mp_label
+
+JOINT = "all"  # the name in `tune all`
 
 
-def to_evaluate(names: list[str], cohort: Cohort, settings: Settings) -> list[Method]:
-    """Those named that the cohort allows, and the baselines to score beside them."""
-    asked = resolve(names)
-    lacks = {
-        "group": cohort.labels("group") is None,
-        "covariates": not (cohort.covariates.nunique() > 1).any(),
-    }
+def known_stages(methods: list[Method]) -> list[Stage]:
+    """The stages that a space file may name."""
+    return [stage for method in (*METHODS.values(), *methods) for stage in method.all_stages()]
+
+
+def to_evaluate(asked: list[Method], problem: Problem) -> list[Method]:
+    """Those that the cohort allows, and the baselines to score beside them."""
+    whole_sets = {"all", "paper"} & set(listed(problem.settings.method))
     for method in asked:
-        if lacks.get(method.reads) and method.name in names:
-            option = "--group-column" if method.reads == "group" else "--covariates"
-            raise InputError(f"{method.name} needs a cohort that was prepared with {option}.")
-    beside = [name for m in asked for name in m.scored_beside if settings.test_fraction != 0]
-    added = [replace(method, baseline=True) for method in resolve(beside) if method not in asked]
-    allowed = (method for method in asked + added if not lacks.get(method.reads))
-    return sorted(allowed, key=lambda method: method.baseline)
+        if (lack := method.lacks(problem)) and not whole_sets:
+            raise InputError(f"{method.name} needs {lack}.")
+    scored = problem.settings.test_fraction != 0
+    beside = resolve([name for m in asked if scored and not m.baseline for name in m.compared_with])
+    added = [copy(method) for method in beside if method not in asked]
+    for method in added:
+        method.baseline = True
+    return sorted((m for m in asked + added if not m.lacks(problem)), key=lambda m: m.baseline)
 
 
-def to_tune(stage: str, settings: Settings) -> list[Method]:
-    names = listed(settings.method) or ["cm-vae-ov"]
-    methods = [method for method in resolve(names) if method.model == "network"]
-    if stage != "survival":
-        methods = [m for m in methods if m.imputer in ("cm-vae", "cm-vae-adv", "tdimpute")]
-    if not methods:
+def to_tune(name: str, problem: Problem) -> list[tuple[Method, Stage]]:
+    """Each method's stage of this name. With nothing to join, `all` is a method's last stage."""
+    methods = resolve(problem.settings.method) or [TUNED_BY_DEFAULT]
+    check_choice(
+        "stage", name, dict.fromkeys([JOINT, *(stage.name for stage in known_stages(methods))])
+    )
+    found = []
+    for method in (method for method in methods if method.stages and not method.lacks(problem)):
+        if name == JOINT:
+            found += [
+                (method, stage)
+                for stage in ([method.joint] if method.joint else method.final_stages())
+            ]
+        else:
+            found += [
+                (method, stage) for stage in method.stages if name in (stage.name, stage.tuned_as)
+            ]
+    if not found:
+        lack = next(filter(None, (method.lacks(problem) for method in methods)), None)
         raise InputError(
-            f"--method {','.join(names)} has no {stage} stage to tune. Use `dacmva run`, or "
-            "another method, such as cm-vae-ov."
+            f"--method {','.join(method.name for method in methods)} "
+            + (
+                f"needs {lack}."
+                if lack
+                else f"has no {name} stage to tune. Use `dacmva run`, or another method, "
+                f"such as {TUNED_BY_DEFAULT.name}."
+            )
         )
-    return methods
+    return found
 
 
-def searched_so_far(study: Path, settings: Settings) -> list[str]:
-    """The methods with a survival search at these missing shares, or else with an imputer."""
-    mps = set(map(mp_label, settings.mps))
-    tuned = {
-        (record.stage, record.tags["method"])
-        for record in Journal(study).searches.values()
-        if record.tags.get("mp") in mps
-    }
-    rows = [method for method in METHODS.values() if not method.baseline]
-    imputed = {name for stage, name in tuned if stage in ("vae-b", "tdimpute")}
-    names = [m.name for m in rows if ("survival", m.name) in tuned]
-    if len(names) > 1 and "multisurv" in names:  # it runs beside the others anyway
-        names.remove("multisurv")
-    return names or [m.name for m in rows if m.imputer in imputed and m.use == "oversample"]
+def searched_so_far(study: Path, settings: Settings) -> list[Method]:
+    """The methods whose last stage the study has searched at these missing shares. Failing that,
+    one method for each earlier stage that it has.
+    """
+    mps, records = set(map(mp_label, settings.mps)), Journal(study).searches.values()
+    tuned = {(r.stage, r.tags.get("method")) for r in records if r.tags.get("mp") in mps}
+    methods = [method for method in METHODS.values() if not method.baseline]
+    ready = [
+        m
+        for m in methods
+        if any((s.name, s.method) in tuned for s in (*m.final_stages(), *filter(None, [m.joint])))
+    ]
+    beside = {name for method in ready for name in method.compared_with if name != method.name}
+    begun = {stage: m for m in methods for stage in m.stages if (stage.name, stage.method) in tuned}
+    return [method for method in ready if method.name not in beside] or list(begun.values())

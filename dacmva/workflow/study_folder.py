@@ -2,11 +2,13 @@
 
 import uuid
 from contextlib import ExitStack
+from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from dacmva.errors import InputError
+from dacmva.search.journal import Journal
 from dacmva.search.storage import Storage
 from dacmva.settings import Settings
 from dacmva.util.folders import LOCK, check_writable, read_manifest, write_manifest
@@ -38,6 +40,18 @@ def claim(folder: Path, settings: Settings, stack: ExitStack) -> Storage:
         place, mark, options = manifest["storage"].partition("?")
         return Storage(f"{place.rstrip('/')}/{manifest['id']}{mark}{options}")
     return Storage(str(folder.resolve() / "storage"))
+
+
+def check_cohort(folder: Path, journal: Journal, tags: dict[str, str]) -> None:
+    """A study belongs to one cohort: another's models and results would replace its own."""
+    known = [record.tags for record in journal.searches.values() if "data.name" in record.tags]
+    if known and "data.name" in tags and tags["data.fingerprint"] != known[-1]["data.fingerprint"]:
+        free = next(f for number in count(2) if not (f := Path(f"{folder}-{number}")).exists())
+        raise InputError(
+            f"{folder} is the study of another cohort, or of this one before it was updated. Start "
+            f"a new study, such as with --out {free}. After an update, `dacmva best {folder} --out "
+            "best.yaml` and then --space best.yaml carry its winner over without a new search."
+        )
 
 
 def _refuse_temporary(folder: Path, settings: Settings) -> None:

@@ -1,29 +1,21 @@
 """Penalised linear fits that also give each row's leave-one-out score, at no extra fitting."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.optimize import nnls
 from scipy.special import expit, softmax
 
-from dacmva.models.time_grid import baseline_logits
+from dacmva.evaluation.time_grid import baseline_logits
+from dacmva.models import ridge as shared
+from dacmva.models.ridge import LinearFit
 from dacmva.util.arrays import Array
 
 RIDGE_PENALTIES = np.geomspace(1e-2, 1e2, 17)
 HAZARD_PENALTIES = np.geomspace(100, 0.03, 11)  # one over the prior variance of the score
 HOPELESS = 6  # log-likelihood behind the best penalty, past which weaker ones are not tried
 BASELINE_PENALTY = 0.5  # keeps an interval without deaths finite
-
-
-@dataclass(frozen=True)
-class LinearFit:
-    """The score is `z @ weights + bias`. `held_out` is each row's, had the row been left out."""
-
-    weights: Array
-    bias: Any  # a number, or one for each output
-    held_out: Array
 
 
 @dataclass(frozen=True)
@@ -39,21 +31,7 @@ class Targets:
 
 
 def ridge(z: Array, y: Array) -> LinearFit:
-    """Least squares, with the penalty that has the lowest leave-one-out error over all of `y`."""
-    mean, centred = z.mean(axis=0), (y - y.mean(axis=0)).reshape(len(y), -1)
-    strengths, axes = np.linalg.eigh((z - mean).T @ (z - mean))
-    rotated = (z - mean) @ axes
-    moments, squares = rotated.T @ centred, rotated**2
-
-    def solve(penalty: float) -> tuple[Array, Array]:
-        inverses = 1 / (strengths.clip(0)[:, None] + penalty)
-        leverage = squares @ inverses + 1 / len(z)
-        weights = inverses * moments
-        return weights, (centred - rotated @ weights) / (1 - leverage).clip(1e-9)
-
-    weights, errors = min(map(solve, RIDGE_PENALTIES), key=lambda fit: (fit[1] ** 2).sum())
-    weights = (axes @ weights).reshape(-1, *y.shape[1:])
-    return LinearFit(weights, y.mean(axis=0) - mean @ weights, y - errors.reshape(y.shape))
+    return shared.ridge(z, y, RIDGE_PENALTIES)
 
 
 def hazard_ridge(z: Array, targets: Targets, offset: Array) -> LinearFit:

@@ -2,17 +2,15 @@
 
 import numpy as np
 
+from dacmva.evaluation.time_grid import TimeGrid
 from dacmva.evaluation.validation import ValidationScorer
 from dacmva.methods.auto.fits import Targets, hazard_ridge, newton
 from dacmva.methods.auto.learner import Learned, Patients, Score, learn, rows_of
 from dacmva.methods.auto.views import VIEWS, fit_view
 from dacmva.models.network import Layer, Network
-from dacmva.models.time_grid import TimeGrid
-from dacmva.training.contract import Standing
-from dacmva.training.one_shot import OneShotTrainer
+from dacmva.nn.trainer import OneShotTrainer, TrialResult, out_of_fold_result
 from dacmva.util.arrays import Array, Arrays, nest
 
-FOLDS = 5
 A_WEIGHT, A_WEIGHT_ERROR = 0.7, 0.25  # the prior for what A adds when a patient has both
 
 Views = dict[str, dict[str, Network]]  # by modality, then by name
@@ -20,31 +18,28 @@ Views = dict[str, dict[str, Network]]  # by modality, then by name
 
 class AutoTrainer(OneShotTrainer):
     """Data, with a row for every training and validation patient: `a`, `b`, `has_a`, `has_b`,
-    `covariates`, `time`, `event` and `validation`; then `edges` and what `ValidationScorer` reads.
+    `covariates`, `time`, `event` and `fold`; then what `ValidationScorer` reads.
 
-    Config: `teacher` (false for a model of real B alone).
     It exports networks named as a model's members, the numbers that weigh them, and the
-    cross-validated `logits` and `fold` of the patients with B.
+    cross-validated `logits` of the patients with B.
     """
 
-    def fit(self, seed: int) -> tuple[Arrays, Standing]:
-        data, (views, patients) = self.data, self.look(seed)
-        grid, has_b = TimeGrid(data["edges"]), patients.has_b
-        shuffle = np.random.default_rng(seed).random(len(has_b))
-        fold = np.argsort(np.lexsort([shuffle, data["event"], has_b])) % FOLDS
-        logits = np.zeros((len(has_b), len(grid)))
-        for number in np.unique(fold[has_b]):
-            learned, held = learn(patients[fold != number]), has_b & (fold == number)
-            logits[held] = learned.student(rows_of(patients.b, held))[:, None] + learned.baseline
-        scorer = ValidationScorer(*(data[name] for name in ValidationScorer.INPUTS))
-        scores = scorer(grid.curves(logits[has_b & data["validation"]]))
-        arrays = {"logits": logits[has_b], "fold": fold[has_b]} | self.members(views, patients)
-        return arrays, Standing(scorer.loss(scores), scorer.flaw(scores), scores)
+    def fit(self, seed: int) -> tuple[Arrays, TrialResult]:
+        fold, (views, patients) = self.data["fold"], self.look(seed)
+        scorer = ValidationScorer(self.data)
+        logits = np.zeros(scorer.targets[0].shape)
+        for number in np.unique(scorer.fold):
+            learned = learn(patients[fold != number])
+            scores = learned.student(rows_of(patients.b, fold == number))
+            logits[scorer.fold == number] = scores[:, None] + learned.baseline
+        return {"logits": logits} | self.members(views, patients), out_of_fold_result(
+            scorer, logits
+        )
 
     def look(self, seed: int) -> tuple[Views, Patients]:
         """Each modality's views, and the patients as seen through them."""
         data = self.data
-        views = {m: self._views(m, seed) for m in ("ab" if self.config["teacher"] else "b")}
+        views = {m: self._views(m, seed) for m in ("ab" if data["a"].size else "b")}
         a, b = (self._columns(m, views.get(m, {})) for m in "ab")
         targets = Targets(*TimeGrid(data["edges"]).targets(data["time"], data["event"]))
         return views, Patients(a, b, data["has_a"], data["has_b"], targets)

@@ -1,13 +1,14 @@
-"""Runs the jobs of many searches on one set of warm workers."""
+"""Runs the batches of many searches on one set of warm workers."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from dacmva.errors import DacmvaError
-from dacmva.search.job import Job, JobSource
-from dacmva.search.ray.cluster import Allocation, Request, connected
+from dacmva.search.ray.cluster import connected
+from dacmva.search.resources import Allocation, Request
 from dacmva.search.storage import Storage
+from dacmva.search.trial_batch import TrialBatch, TrialSource
 
 
 class Engine:
@@ -21,14 +22,14 @@ class Engine:
         self.allocation: Allocation | None = None
         self.storage: Storage | None = None  # which every node must be able to reach
         self.closing = False
-        self._sources: dict[JobSource, Any] = {}  # each with its data's place in the object store
+        self._sources: dict[TrialSource, Any] = {}  # each with its data's place in the object store
         self._changed = threading.Condition()
         self._failure: BaseException | None = None
         # Ray's processes die with the thread that started them, so this one lasts.
         self._thread = threading.Thread(target=self._serve, name="dacmva engine", daemon=True)
 
-    def run(self, source: JobSource) -> None:
-        """Block until every job of `source` has ended."""
+    def run(self, source: TrialSource) -> None:
+        """Block until every batch of `source` has ended."""
         with self._changed:
             if not self.closing and self._thread.ident is None:
                 self._thread.start()
@@ -56,27 +57,27 @@ class Engine:
         if self._thread.ident is not None:
             self._thread.join()
 
-    def take(self, wait: bool) -> tuple[JobSource, Job] | None:
-        """The next job of any source. With `wait`, None comes only when the engine closes."""
+    def take(self, wait: bool) -> tuple[TrialSource, TrialBatch] | None:
+        """The next batch of any source. With `wait`, None comes only when the engine closes."""
         import ray
 
         assert self.allocation
         with self._changed:
             while not self.closing:
                 for source, data in self._sources.items():
-                    if job := source.next_job(self.allocation):
+                    if batch := source.next_batch(self.allocation):
                         if isinstance(data, dict):
                             data = self._sources[source] = ray.put(data)
-                        job.data = data
-                        return source, job
+                        batch.data = data
+                        return source, batch
                 if not wait:
                     break
                 self._changed.wait()
         return None
 
-    def release(self, source: JobSource, job: Job) -> None:
-        """Note that a job has ended."""
-        job.data = None
+    def release(self, source: TrialSource, batch: TrialBatch) -> None:
+        """Note that a batch has ended."""
+        batch.data = None
         with self._changed:
             if source.done:
                 self._sources.pop(source, None)

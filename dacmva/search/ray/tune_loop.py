@@ -1,5 +1,5 @@
-"""The Tune experiment behind the engine: a searcher that hands out its jobs, and a scheduler that
-carries out its sources' decisions.
+"""The Tune experiment behind the engine: a searcher that hands out its trial batches, and a
+scheduler that carries out its sources' decisions.
 
 Every `Tuner.fit` starts new workers, which import PyTorch again, so there is one for all stages.
 """
@@ -7,25 +7,34 @@ Every `Tuner.fit` starts new workers, which import PyTorch again, so there is on
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from dacmva.errors import RESUME, DacmvaError
-from dacmva.search.job import Job, JobSource
 from dacmva.search.ray import internals
-from dacmva.search.ray.cluster import Allocation
 from dacmva.search.ray.scratch import scratch_folder
 from dacmva.search.ray.trainable import StageTrainable
+from dacmva.search.resources import Allocation
+from dacmva.search.trial_batch import TrialBatch, TrialSource
 
-if TYPE_CHECKING:
-    from dacmva.search.ray.engine import Engine
+
+class Feed(Protocol):
+    """Where the experiment gets its work: the engine."""
+
+    closing: bool
+
+    def take(self, wait: bool) -> tuple[TrialSource, TrialBatch] | None: ...
+
+    def release(self, source: TrialSource, batch: TrialBatch) -> None: ...
+
+    def stop(self, failure: BaseException | None = None) -> None: ...
 
 
-def run_experiment(engine: "Engine", allocation: Allocation) -> None:
-    """Serve the engine's jobs until it closes."""
+def run_experiment(engine: Feed, allocation: Allocation) -> None:
+    """Serve the engine's batches until it closes."""
     dispatch = _Dispatch(engine)
     try:
         _fit(dispatch, allocation)
@@ -60,11 +69,11 @@ def _fit(dispatch: "_Dispatch", allocation: Allocation) -> None:
 
 
 class _Dispatch:
-    """Which job each Tune trial runs. A fault of the driver's own stops the engine."""
+    """Which batch each Tune trial runs. A fault of the driver's own stops the engine."""
 
-    def __init__(self, engine: "Engine") -> None:
+    def __init__(self, engine: Feed) -> None:
         self.engine = engine
-        self.running: dict[str, tuple[JobSource, Job]] = {}
+        self.running: dict[str, tuple[TrialSource, TrialBatch]] = {}
         self.controller: Any = None
 
     def __reduce__(self) -> Any:
@@ -90,7 +99,7 @@ class _Searcher(Searcher):
             # With nothing running Tune would poll once a second, so wait here instead.
             if taken := engine.take(wait=not running):
                 running[trial_id] = taken
-                return {"job": taken[1]}
+                return {"batch": taken[1]}
         return Searcher.FINISHED if engine.closing else None
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
@@ -115,17 +124,17 @@ class _Scheduler(FIFOScheduler):
         """Leave the order to Tune's queue; FIFO's own choice walks every trial ever run."""
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        source, job = self.dispatch.running[trial.trial_id]
+        source, batch = self.dispatch.running[trial.trial_id]
         go_on = False
         with self.dispatch.guarded():
-            go_on = source.on_report(job, result["report"])
+            go_on = source.on_report(batch, result["report"])
         return self.CONTINUE if go_on else self.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
-        source, job = self.dispatch.running[trial.trial_id]
+        source, batch = self.dispatch.running[trial.trial_id]
         if not self.dispatch.engine.closing:
             with self.dispatch.guarded():
-                source.on_crash(job, "its worker died (out of memory, or the machine was lost)")
+                source.on_crash(batch, "its worker died (out of memory, or the machine was lost)")
 
 
 class _Stopper(tune.Stopper):

@@ -1,0 +1,1 @@
+"""Any scikit-survival-style estimator as a method."""

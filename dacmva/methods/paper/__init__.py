@@ -1,0 +1,1 @@
+"""The seven methods of the DACMVA paper, and the baselines that share their survival network."""

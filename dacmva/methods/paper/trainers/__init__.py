@@ -1,0 +1,1 @@
+"""The networks' training steps. Only workers import these, as they need PyTorch."""

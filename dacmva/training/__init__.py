@@ -1,1 +1,0 @@
-"""One plain class a stage. Nothing here knows of Ray, MLflow or test outcomes."""
