@@ -8,7 +8,7 @@ from dacmva.util.arrays import Array
 
 PLAUSIBLE_GAIN = 0.02  # the prior standard deviation of a real gain, as a share of the loss
 PRIOR_STRENGTH = 8.0  # nats of evidence that the prior shares are worth
-LEAST_SHARE = 0.02  # a smaller one is not worth a network in the saved model
+LEAST_SHARE = 0.04  # a smaller one is not worth a network in the saved model
 STEPS = 60
 
 

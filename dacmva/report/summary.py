@@ -109,9 +109,10 @@ def of_results(study: Heading, results: Results) -> str:
             lines += [f"{method}{folded}: {note}." for note in notes.iloc[0].split("; ")]
         if about := results.about["promoted"].get(mp):
             score = about["validation"].get("val_ctd")
+            verb = "Not promoted" if about.get("outranked") else "Promoted"
             kind = "validation" if study.settings.paper else "cross-validated"
             lines.append(
-                f"Promoted: {about['method']}{f', {kind} C_td {score:.3f}' if score else ''}"
+                f"{verb}: {about['method']}{f', {kind} C_td {score:.3f}' if score else ''}"
             )
             lines += [f"  {describe_config(about['config'])}"] if about.get("config") else []
             deaths = results.patients.query("mp == @mp")["validation_deaths"].max()

@@ -98,6 +98,7 @@ class Journal:
         self.results: set[str] = set()
         self.searched_since_results = False
         self.promoted: dict[str, str] = {}  # by --mp: the id of the promoted model
+        self.model_recipes: dict[str | None, dict[str, Any]] = {}  # by the model's id
         self.recipes: dict[str, Event] = {}  # by --mp: how to train its latest winner again
         self._lock = threading.Lock()
         self._size = 0
@@ -154,6 +155,7 @@ class Journal:
                 self.promoted[event["mp"]] = key
             case "recipe":
                 self.recipes[event["mp"]] = event
+                self.model_recipes[event["model"]] = event["content"]
 
 
 def search_title(stage: str, tags: dict[str, str]) -> str:

@@ -69,7 +69,10 @@ def promote(
             f"(loss {old['loss']:.4f} against {about['loss']:.4f})."
         )
         own = folder.with_name("methods") / best.method.name
-        return about | {"folder": own.relative_to(study).as_posix(), "notice": notice}
+        if content := journal.model_recipes.get(old["id"]):  # a later `tune` may have displaced it
+            _record(journal, content, old["mp"], old["id"])
+        place = own.relative_to(study).as_posix()
+        return about | {"folder": place, "notice": notice, "outranked": True}
     if differs:
         kept = folder.with_name("replaced") / f"{old['method']}-{old.get('id') or digest(old)}"
         shutil.copytree(folder, kept, dirs_exist_ok=True)
@@ -79,12 +82,24 @@ def promote(
     if journal.promoted.get(mp) != about["id"]:
         journal.write("promoted", key=about["id"], mp=mp, folder=place)
     shares = getattr(best.method, "shares", {})
-    record_recipe(journal, problem, list(shares) or [best.method.name], best.fitted.recipe, shares)
+    record_recipe(
+        journal,
+        problem,
+        list(shares) or [best.method.name],
+        best.fitted.recipe,
+        shares,
+        about["id"],
+    )
     return about | {"folder": place, "notice": notice}
 
 
 def record_recipe(
-    journal: Journal, problem: Problem, methods: list[str], recipe: Recipe, shares: dict[str, float]
+    journal: Journal,
+    problem: Problem,
+    methods: list[str],
+    recipe: Recipe,
+    shares: dict[str, float],
+    model: str | None = None,
 ) -> None:
     """Enter in the journal what `dacmva best` will write for this missing share."""
     settings = problem.settings
@@ -96,12 +111,13 @@ def record_recipe(
         **({} if problem.mp is None else {"mp": problem.mp}),
         **options,
     }
-    content, mp = (
-        {"study": study, **({"shares": shares} if shares else {}), **recipe},
-        mp_label(problem.mp),
-    )
-    if journal.recipes.get(mp, {}).get("key") != (key := digest(content)):
-        journal.write("recipe", key=key, mp=mp, content=content)
+    content = {"study": study, **({"shares": shares} if shares else {}), **recipe}
+    _record(journal, content, mp_label(problem.mp), model)
+
+
+def _record(journal: Journal, content: dict[str, Any], mp: str, model: str | None) -> None:
+    if journal.recipes.get(mp, {}).get("key") != (key := digest(content, model)):
+        journal.write("recipe", key=key, mp=mp, model=model, content=content)
 
 
 def _described(study: Path, cohort: Cohort, candidate: Candidate, facts: dict[str, Any]) -> Model:

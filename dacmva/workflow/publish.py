@@ -76,7 +76,11 @@ def publish(results: Results, runner: StudyRunner, page: Callable[[Results], str
             "method": method,
             "baseline": str(about["methods"][method]["baseline"]).lower(),
         }
-        if (model := about["promoted"].get(mp)) and model["method"] == method:
+        if (
+            (model := about["promoted"].get(mp))
+            and model["method"] == method
+            and not model.get("outranked")
+        ):
             tags |= {"promoted": "true"} | {
                 k: model[k] for k in ("trial", "search_trial") if k in model
             }
