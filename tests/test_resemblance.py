@@ -5,10 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sksurv.metrics import concordance_index_censored
 
 import dacmva
+from dacmva.data.matrix import Matrix
+from dacmva.data.scaling import Scaler
 from dacmva.models.reference import Reference
+from dacmva.serving.units import check_coding
 from tests.quick_models import linear_model
 
 
@@ -74,6 +79,18 @@ def test_the_sickest_and_the_healthiest_are_predicted_as_among_the_rest(model, n
             pd.testing.assert_frame_equal(found, expected, atol=2e-10, rtol=0)
 
 
+@given(st.integers(0, 10_000), st.floats(0.02, 0.6), st.integers(3, 40))
+def test_valid_binary_patients_are_never_refused(tables, seed, share, features):
+    index = tables[1].index
+    table = pd.DataFrame(np.random.default_rng(seed).random((320, features)) < share, index)
+    matrix = Matrix(index, table.columns.astype(str), table.to_numpy(np.float32))
+    scaler = Scaler.fit(matrix, index[:200], 40, "standard")
+    for patient in index[200:240]:
+        check_coding("new", matrix.take(pd.Index([patient])), scaler)
+    with pytest.raises(dacmva.InputError, match="were 0 or 1"):
+        check_coding("new", replace(matrix, values=2 - matrix.values * (share < 0.5)), scaler)
+
+
 def test_collapsed_risks_are_refused_though_each_value_is_plausible(model, new):
     scaler, weight = model.scalers["logs"], model.networks["logs"].layers[0].weight[:, 0]
     scaled = (new["logs"] - scaler.offset) / scaler.scale
@@ -86,13 +103,24 @@ def test_collapsed_risks_are_refused_though_each_value_is_plausible(model, new):
 def test_tpm_and_counts_do_not_stand_for_each_other(model, tables, new, size):
     rates = tables[0]["counts"] / np.random.default_rng(0).lognormal(1, 0.8, 60)
     tpm = 1e6 * rates.div(rates.sum(axis=1), axis=0)
-    for given in (tpm, rates / 30):
+    for table in (tpm, rates / 30):
         with pytest.raises(dacmva.InputError, match="as TPM"):
-            dacmva.predict(model, {"counts": given[-size:]})
+            dacmva.predict(model, {"counts": table[-size:]})
     model = linear_model(dacmva.prepare({"counts": tpm}, clinical=tables[1][:200]))
     assert len(dacmva.predict(model, {"counts": tpm[-size:]})) == size
     with pytest.raises(dacmva.InputError, match="trained on TPM"):
         dacmva.predict(model, {"counts": new["counts"][:size]})
+
+
+@pytest.mark.parametrize("factor", [4, 0.25])
+def test_a_model_that_cannot_correct_depth_refuses_another(tables, new, factor):
+    logged = dacmva.prepare({"counts": np.log2(1 + tables[0]["counts"])}, tables[1][:200])
+    model = linear_model(logged)
+    scalers = {"counts": replace(model.scalers["counts"], log_counts=True)}
+    model = replace(model, scalers=scalers, reference=Reference())
+    assert len(dacmva.predict(model, {"counts": new["counts"]})) == 120
+    with pytest.raises(dacmva.InputError, match="times the training patients'"):
+        dacmva.predict(model, {"counts": (factor * new["counts"][:10]).round()})
 
 
 def test_depth_and_other_genes_do_not_move_survival(model, new):
@@ -156,8 +184,8 @@ def test_real_held_out_patients_are_all_predicted(real_data, name, modalities, c
     model = linear_model(dacmva.prepare(of(training), clinical=training, covariates=covariates))
     one_cancer = held[held["cancer"] == held["cancer"].iloc[0]]
     for patients in (held[:1], held[:10], held[10:30], one_cancer, held):
-        given = {name: table for name, table in of(patients).items() if len(table)}
-        found = dacmva.predict(model, given, clinical=patients[covariates.split(",")])
+        files = {name: table for name, table in of(patients).items() if len(table)}
+        found = dacmva.predict(model, files, clinical=patients[covariates.split(",")])
         assert found.loc[patients.index, "inputs"].str.contains(modalities[-1]).all()
 
 

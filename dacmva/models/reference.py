@@ -18,10 +18,10 @@ FARTHEST_VALUE = 15  # standard deviations, so that no one value decides a patie
 class Reference:
     """By modality, and empty for a model that was saved without one. It describes no one patient.
 
-    `ranges` holds the 1st and 99th percentile of each of `summaries`. `risks` holds the 5th and
-    95th percentile and the standard deviation of the risk's log odds, from that modality alone.
-    `quantiles` is `SHARES` x features. `record` names the study's file of training patients.
-    `per_million` lists the modalities that came as TPM or the like.
+    `ranges` holds the 1st and 99th percentile of each of `summaries`. `risks` is of the risk's log
+    odds from that modality alone: its 5th and 95th percentile, and its least standard deviation in
+    any group. `record` names the study's file of training patients. `per_million` lists the
+    modalities that came as TPM or the like. `quantiles` is `SHARES` x features.
     """
 
     ranges: dict[str, dict[str, list[float]]] = field(default_factory=dict)

@@ -14,7 +14,7 @@ from dacmva.models.reference import SHARES, Reference, graded_features, summarie
 from dacmva.models.training_record import write_record
 from dacmva.util.arrays import Array, spaced
 
-MOST_PATIENTS = 1000
+MOST_PATIENTS, SMALLEST_GROUP = 1000, 10
 
 
 def with_reference(
@@ -31,6 +31,7 @@ def with_reference(
     recognised by their hidden rows too, if `unhidden` is the cohort that has them.
     """
     ranges, risks, quantiles, per_million = {}, {}, {}, []
+    groups = cohort.clinical.get("group", pd.Series("", cohort.patients))
     for name, scaler in model.scalers.items():
         matrix = cohort[name].take(
             spaced(patients.intersection(cohort[name].patients), MOST_PATIENTS)
@@ -44,7 +45,9 @@ def with_reference(
             per_million.append(name)
         if model.route([name]):
             odds = risk_log_odds(model, name, matrix)
-            risks[name] = [*np.quantile(odds, [0.05, 0.95]).tolist(), float(odds.std())]
+            by_group = pd.Series(odds).groupby(groups.reindex(matrix.patients).to_numpy())
+            spreads = [odds.std(), *by_group.std()[by_group.size() >= SMALLEST_GROUP]]
+            risks[name] = [*np.quantile(odds, [0.05, 0.95]).tolist(), float(min(spreads))]
     record = write_record(model, unhidden or cohort, patients, study) if study else None
     return replace(model, reference=Reference(ranges, risks, record, per_million, quantiles))
 

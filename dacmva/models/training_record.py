@@ -18,7 +18,7 @@ RECORDED_FEATURES = 128
 SAME_TIME = 0.004  # years: a day, and its rounding
 SAME_PROFILE = 0.02  # root mean square difference, in scaled units
 # One sample, processed twice, is this much nearer than the next patient. Equal times relax that.
-MUCH_NEARER, NEARER, ENOUGH_FEATURES = 0.25, 0.6, 20
+MUCH_NEARER, NEARER, ENOUGH_FEATURES = 0.25, 0.5, 20
 FEWEST_FEATURES, FEWEST_VALUES = 4, 10  # with fewer, strangers can have the same profile
 BEYOND_CHANCE = 1e-3
 

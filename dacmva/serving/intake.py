@@ -13,7 +13,8 @@ from dacmva.errors import InputError, examples
 from dacmva.models.model import Model
 from dacmva.serving.features import FeatureMap, aliases, under_model_names
 from dacmva.serving.harmonisation import harmonised
-from dacmva.serving.resemblance import check_abundance, check_coding, on_training_scale
+from dacmva.serving.resemblance import on_training_scale
+from dacmva.serving.units import check_abundance, check_coding, check_uncorrected_depth
 
 LEAST_OVERLAP = 0.8  # of the model's features; the rest are filled with training medians
 LEAST_MEASURED = 0.5  # of them, for any one patient
@@ -81,4 +82,6 @@ class Intake:
             if scaler.log_counts:
                 check_abundance(source, self.model, modality, matrix, per_million)
                 matrix = log_counts(matrix)
+            if scaler.log_counts and not scaler.depth:
+                check_uncorrected_depth(source, matrix, scaler, self.log)
         return on_training_scale(source, self.model, modality, matrix, self.log)
