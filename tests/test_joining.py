@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import dacmva
 from dacmva.cli import app
 from dacmva.data.reading import block, limits
+from dacmva.data.reading.clinical import Clinical
 from dacmva.data.reading.log import ReadLog
 from dacmva.data.reading.omics import read_block
 from dacmva.data.reading.orientation import orient_by_features
@@ -46,6 +47,14 @@ def test_two_columns_that_join_differently_stop_until_one_is_named():
     ] == pytest.approx(B.iloc[1, 0])
     with pytest.raises(dacmva.InputError, match="Did you mean 'subject_no'"):
         dacmva.prepare(None, b, clinical, id_column="subjct_no,subject_no")
+
+
+def test_a_clinical_number_does_not_pass_for_one_patients_id():
+    clinical = as_r_saves(CLINICAL, "number").assign(stage=np.resize([3, 1, 2], PATIENTS))
+    tables = Clinical(clinical.drop(columns="number"), ["3"], ReadLog())
+    assert tables.covariate("stage", "--covariates")["3"] == 2
+    with pytest.raises(dacmva.InputError, match="could each hold"):
+        Clinical(clinical.assign(number=range(PATIENTS, 0, -1)), ["3"], ReadLog())
 
 
 def test_row_numbers_do_not_join_tables_whose_ids_differ(tmp_path):

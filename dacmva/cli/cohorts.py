@@ -109,4 +109,6 @@ def download(source: Literal["tcga"], /, *, out: Path, cache: Path | None = None
 def _describe(cohort: "dacmva.Cohort", out: Path) -> None:
     print(*cohort.notes, cohort.describe(), sep="\n")
     print(f"Cohort:  {out} (dropped.csv lists all that was left out)")
-    print(f"Next:    dacmva run --data {shlex.quote(str(out))}")
+    data = f"--data {shlex.quote(str(out))}"
+    print(f"Next:    dacmva run {data}")
+    print(f"Or:      dacmva evaluate --model MODEL {data}")

@@ -102,7 +102,7 @@ def prepare(
             _shared(files[name], matrix, references[name], log) if name in references else matrix
         )
     plentiful = max(matrices, key=lambda name: len(matrices[name].patients))
-    for name in matrices.keys() - {plentiful}:
+    for name in sorted(matrices.keys() - {plentiful}):
         check_pairing(matrices[plentiful], matrices[name], (files[plentiful], files[name]), log)
     kept = without_twins(matrices, files, outcomes, log)
     outcomes = outcomes[np.any([outcomes.index.isin(ids) for ids in kept.values()], axis=0)]

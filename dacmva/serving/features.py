@@ -7,10 +7,10 @@ import pandas as pd
 
 from dacmva.data.counts import looks_like_counts
 from dacmva.data.matrix import Matrix
-from dacmva.data.reading.clinical import read_table
 from dacmva.data.reading.feature_names import match_features
 from dacmva.data.reading.frames import Source
 from dacmva.data.reading.numbers import is_missing
+from dacmva.data.reading.table import read_table
 from dacmva.data.scaling import Scaler
 from dacmva.errors import InputError
 

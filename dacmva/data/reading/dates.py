@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from dacmva.data.reading.clinical import Table
 from dacmva.data.reading.ids import column_key
 from dacmva.data.reading.numbers import is_missing, numeric_share
+from dacmva.data.reading.table import Table
 from dacmva.errors import InputError
 
 CLOCK = r"(?:[ T]\d\d?:\d\d.*)?"

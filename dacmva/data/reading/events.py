@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from dacmva.data.reading.clinical import Table
 from dacmva.data.reading.endpoints import DEATH, named_endpoint
 from dacmva.data.reading.ids import column_key, loose_key
 from dacmva.data.reading.numbers import is_missing
+from dacmva.data.reading.table import Table
 from dacmva.errors import InputError, examples
 from dacmva.util.options import listed
 

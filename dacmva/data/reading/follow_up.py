@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from dacmva.data.reading.clinical import Clinical, Table
+from dacmva.data.reading.clinical import Clinical
 from dacmva.data.reading.dates import as_days, holds_dates
 from dacmva.data.reading.events import read_events
 from dacmva.data.reading.numbers import is_missing
 from dacmva.data.reading.outcome_columns import PER_YEAR, OutcomeColumns, OutcomeOptions, time_unit
+from dacmva.data.reading.table import Table
 from dacmva.errors import InputError
 
 LONGEST_YEARS = 120

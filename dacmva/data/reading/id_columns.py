@@ -93,25 +93,28 @@ def joining_column(
         or not _has_numbers(columns[place][1])
         or (ranks[place] == 1 and _distinct(columns[place][1]))
     ]
-    if not (pool := credible or found):
+    theirs = set(map(column_key, their_names)) - UNNAMED - {"id"}
+    keys = [column_key(name) for name, _ in columns]
+    distinct = [place for place in found if keys[place] in theirs or _distinct(columns[place][1])]
+    if not (pool := credible or distinct or found):
         return None
     best = max(matches[place] for place in pool)
     pool = [place for place in pool if 2 * matches[place] > best]
-    pool = [place for place in pool if column_key(columns[place][0]) not in UNNAMED] or pool
-    theirs = set(map(column_key, their_names)) - UNNAMED - {"id"}
-    alike = [place for place in pool if column_key(columns[place][0]) in theirs]
+    alike = [place for place in pool if keys[place] in theirs]
     chosen = min(alike or pool, key=lambda place: (ranks[place], -matches[place]))
     rivals = alike or pool
     if not alike and counts_rows(columns[chosen][1]) and matches[chosen] >= FEW:
-        rivals = found
+        rivals = [*pool, *(place for place in distinct if keys[place] not in UNNAMED)]
 
     def joined(place: int) -> list[str]:
         return [loosest_key(samples.patient(cell)) for cell in columns[place][1]]
 
+    own = joined(chosen) if len(rivals) > 1 else []
+    taken = known.intersection(own)
     for rival in rivals:
         if rival != chosen and matches[rival] >= 0.9 * matches[chosen]:
-            pairs = zip(joined(chosen), joined(rival), strict=True)
-            if any(one != other and one in known and other in known for one, other in pairs):
+            pairs = zip(own, joined(rival), strict=True)
+            if any(one and one != other and other in taken for one, other in pairs):
                 raise _ambiguous(source, [columns[chosen], columns[rival]])
     return columns[chosen]
 

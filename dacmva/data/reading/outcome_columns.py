@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from dacmva.data.reading.clinical import Clinical, Table
+from dacmva.data.reading.clinical import Clinical
 from dacmva.data.reading.dates import holds_dates
 from dacmva.data.reading.endpoints import ABBREVIATIONS, DEATH, OF_DEATH, named_endpoint
 from dacmva.data.reading.ids import BARCODE, column_key
 from dacmva.data.reading.numbers import is_missing
+from dacmva.data.reading.table import Table
 from dacmva.errors import InputError, examples
 
 PER_YEAR = {"days": 365.25, "months": 12.0, "years": 1.0}
@@ -36,6 +37,7 @@ TIME_SUBJECTS = {
     "aval",
 }
 EVENT_SUBJECTS = {"", "surv", "survival", "vital", "fustat", "cnsr", "alive", *DEATH.split("|")}
+BARE = re.compile(r"(?i)(days?|months?|years?|flag)?")  # too little of a name to go by
 # Dates, by what their names say.
 DEATH_DATE = re.compile(rf"{DEATH}|dth|(^|_)dod($|_)")
 CONTACT_DATE = re.compile(
@@ -168,26 +170,21 @@ def _pairs(clinical: Clinical, options: OutcomeOptions) -> Iterator[tuple[str | 
         distinct = len(set(map(column_key, times))) == len(set(map(column_key, events))) == 1
         return [(times[0], events[0])] if distinct and times != events else []  # more is a guess
 
-    def about_endpoint(subjects: dict[str, str], cut: bool) -> list[str]:
+    def about_endpoint(subjects: dict[str, str], needs_unit: bool) -> list[str]:
         own = {end.casefold(), *(["overall_survival"] if end == "OS" else [])}
-        return [n for n, s in subjects.items() if s in own and (not cut or s != column_key(n))]
+        return [
+            n for n, s in subjects.items() if s in own and not (needs_unit and s == column_key(n))
+        ]
 
     yield from lone(about_endpoint(times, True), about_endpoint(events, False))
     if end == "OS" or options.event_column or options.event_value:
         plain = [f"{stem}_{unit}" for stem in PLAIN_TIMES for unit in PER_YEAR] + [*PLAIN_TIMES]
         yield from lone(*([n for n in ns if clinical.find(n)] for ns in (plain, PLAIN_EVENTS)))
-        found = [
-            [
-                n
-                for n, s in subjects.items()
-                if s in usual
-                and column_key(n) not in ("", *PER_YEAR, "year", "month", "day", "flag")
-            ]
-            + about_endpoint(subjects, True)
-            for subjects, usual in ((times, TIME_SUBJECTS), (events, EVENT_SUBJECTS))
-        ]
-        yield from lone(*found)
-        if not any(found[0]):
+        usual = [n for n, s in times.items() if s in TIME_SUBJECTS and not BARE.fullmatch(n)]
+        usual += about_endpoint(times, True)
+        statuses = [n for n, s in events.items() if s in EVENT_SUBJECTS and not BARE.fullmatch(n)]
+        yield from lone(usual, statuses + about_endpoint(events, False))
+        if not usual:
             yield from gdc
     elif not any(map(named_endpoint, names)):  # so --endpoint only names what the table holds
         yield from lone(*([n for n in names if n and not s[n]] for s in (times, events)))

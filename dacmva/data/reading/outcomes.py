@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from dacmva.data.reading.clinical import Clinical, Table
+from dacmva.data.reading.clinical import Clinical
 from dacmva.data.reading.dates import holds_dates
 from dacmva.data.reading.endpoints import ABBREVIATIONS, DEATH, OF_DEATH, named_endpoint, spelt
 from dacmva.data.reading.events import is_taken_on_trust, read_events, vital_status
@@ -21,6 +21,7 @@ from dacmva.data.reading.outcome_columns import (
     OutcomeOptions,
     outcome_columns,
 )
+from dacmva.data.reading.table import Table
 from dacmva.errors import InputError, examples
 
 PARAMETER_COLUMNS = ("paramcd", "endpoint")
