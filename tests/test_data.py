@@ -120,7 +120,7 @@ def test_covariates_take_gaps_and_unknown_levels_as_average():
     encoder = CovariateEncoder.fit(train)
     assert encoder.features == ["age", "sex=f", "sex=m"]
     new = pd.DataFrame({"age": [np.nan, 60], "sex": ["other", " f"]})
-    np.testing.assert_allclose(encoder.transform(new), [[0, 0, 0], [0.9487, 0.5, -0.5]], atol=1e-4)
+    np.testing.assert_allclose(encoder.transform(new), [[0, 0, 0], [1, 0.5, -0.5]], atol=1e-4)
 
 
 @given(seeds, st.integers(1, 300))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dacmva.data.levels import meanings
+from dacmva.data.scaling import feature_statistics
 from dacmva.errors import InputError, examples
 from dacmva.util.arrays import Array
 
@@ -36,13 +37,9 @@ class CovariateEncoder:
             if known.nunique() < 2:
                 continue
             if pd.api.types.is_numeric_dtype(known):
-                known = known.astype(float)
-                low, high = known.quantile(0.01, "lower"), known.quantile(0.99, "higher")
-                if low == high:  # or a rare flag would become a constant
-                    low, high = known.min(), known.max()
-                known = known.clip(low, high)
-                deviation = max(known.std(), (high - low) / 10)
-                numbers[name] = [float(v) for v in (low, high, known.mean(), deviation)]
+                values = known.to_numpy(float)[None]
+                _, low, high, mean, scale, _ = feature_statistics(values, "standard")[:, 0].tolist()
+                numbers[name] = [low, high, mean, scale]
             else:
                 counts = _levels(known).value_counts().sort_index()
                 if len(common := counts[counts >= RAREST_LEVEL]):
@@ -146,7 +143,7 @@ def _check_numbers(
             "number. Correct it, or leave the cell blank."
         )
     # Only a column of two values varies as much as its range allows.
-    two_valued = deviation**2 >= (high - mean) * (mean - low) and high - low == 1
+    two_valued = deviation**2 > 0.999 * (high - mean) * (mean - low) and high - low == 1
     if two_valued and (other := values[~values.isin([low, high])]).size > len(values) / 4:
         raise InputError(
             f"{place} has {other.iloc[0]:g}, and in training it was {low:g} or {high:g}. "

@@ -61,7 +61,9 @@ class Scaler:
         # From here on only the kept features count, so that a new file needs no others.
         depth = None if depths is None else DepthReference.fit(_cells(matrix, rows, kept))
         depths = depth.depths(_cells(matrix, rows, kept[depth.anchors])) if depth else None
-        statistics = np.hstack([_statistics(block, scaling) for block in blocks(kept, depths)])
+        statistics = np.hstack(
+            [feature_statistics(block, scaling) for block in blocks(kept, depths)]
+        )
         binary = all(np.isin(b[~np.isnan(b)], (0, 1)).all() for b in blocks(kept, None))
         columns = dict(zip(STATISTICS, statistics.astype(np.float32), strict=True))
         return cls(matrix.features[kept], matrix.log_counts, binary=binary, depth=depth, **columns)
@@ -139,7 +141,8 @@ def _variance(block: Array) -> Array:
     return variance
 
 
-def _statistics(block: Array, scaling: str) -> Array:
+def feature_statistics(block: Array, scaling: str) -> Array:
+    """`STATISTICS` x features, from features x patients."""
     ordered = np.sort(block, axis=1).astype(np.float64)  # gaps sort last
     last = np.count_nonzero(~np.isnan(ordered), axis=1) - 1
 
