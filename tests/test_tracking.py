@@ -88,7 +88,7 @@ def record_search(study, *configs, first=0, **plan):
         record(study, "start", number=number, config=config, seed=0)
         end = {"state": "finished", "metrics": {"auc@5y": 0.5}, "seconds": 1, "epoch": 1}
         record(study, "report", number=number, trial=end | {"flaw": None})
-    record(study, "close", best=[0], metrics={"auc@5y": 0.5})
+    record(study, "close", best=[first], metrics={"auc@5y": 0.5})
 
 
 def promote(study, name, mp, **about):
@@ -128,15 +128,18 @@ def new_patients():
     return b, cohort.covariates.loc[b.index]
 
 
-def test_a_search_may_change_its_plan_and_is_no_trial_in_charts(study):
+def test_a_search_may_change_its_plan_and_its_winner(study):
     record_search(study, {"x": 1}, seconds=None)
     mirrored(study)
     record_search(study, {"x": 2}, first=1, seconds=3600)
     runs, left_out = mirrored(study)
     assert (set(runs), left_out) == ({"s", "s/0", "s/1"}, {})
     assert runs["s"].data.tags["seconds"] == "3600"
-    assert not runs["s"].data.params and not runs["s"].data.metrics
-    assert runs["s/1"].data.metrics["best_auc_5y"] == 0.5
+    assert runs["s"].info.run_name == "vae-a"
+    for key in ("s", "s/1"):
+        assert runs[key].data.params == {"x": "2", "seed": "0"}
+        assert runs[key].data.metrics["best_auc_5y"] == 0.5
+    assert runs["s/0"].data.tags["mlflow.parentRunId"] == runs["s"].info.run_id
 
 
 @pytest.mark.parametrize("trials", [1, 3, 5])

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from mlflow import MlflowClient
-from mlflow.entities import Param, Run, RunTag, ViewType
+from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from dacmva.search.journal import JOURNAL, Event, read_events
 from dacmva.tracking.faults import blames_the_record, one_line
@@ -100,6 +100,10 @@ class Mirror:
         for key, change in changes.items():
             with self._alone(f"the run {key}"):
                 self._send(key, change)
+        for key, change in changes.items():
+            if change.winner and {key, change.winner} <= self._ids.keys() - self._deleted:
+                with self._alone(f"the params of the run {key}"):
+                    self._take_params(key, change.winner, change.metrics)
         event, self._offset = events[-1]
         if not self._postponed:
             self.client.set_experiment_tag(self.experiment, TIME, str(event.get("time")))
@@ -169,8 +173,25 @@ class Mirror:
             self.client.set_terminated(run_id, STATUSES.get(state, "FAILED"), change.time or None)
             self._running.discard(key)
 
+    def _take_params(self, search: str, winner: str, metrics: list[Metric]) -> None:
+        """Parallel coordinates invent the params that a run lacks, so a search has its winner's."""
+        run, best = (self.client.get_run(self._ids[key]) for key in (search, winner))
+        if run.data.params and "seed" not in run.data.params:
+            return  # the first release put the plan there
+        if run.data.params not in ({}, best.data.params):  # which only a new run can change
+            start = run.info.start_time
+            new = self.client.create_run(self.experiment, start, run.data.tags).info.run_id
+            for key in self._ids.keys() - self._deleted:
+                if key.startswith(f"{search}/"):
+                    self.client.set_tag(self._ids[key], PARENT, new)
+            self.client.set_terminated(new, run.info.status, run.info.end_time)
+            self._retire(search)
+            self._ids[search] = new
+        params = [Param(name, value) for name, value in best.data.params.items()]
+        self.client.log_batch(self._ids[search], metrics, params)
+
     def _retire(self, key: str) -> None:
-        """Move an outdated attempt to MLflow's bin, since its params and curves cannot change."""
+        """Move an outdated run to MLflow's bin, since its params and curves cannot change."""
         run_id = self._ids.pop(key)
         if key in self._deleted:
             self.client.restore_run(run_id)  # a deleted run's tags cannot change

@@ -23,6 +23,7 @@ class Change:
     started: int = 0
     time: int = 0
     afresh: bool = False  # a run of this key with another start is an outdated attempt
+    winner: str | None = None  # the run of a search's best trial
     tags: dict[str, Any] = field(default_factory=dict)
     params: dict[str, Any] = field(default_factory=dict)
     metrics: list[Metric] = field(default_factory=list)
@@ -44,8 +45,7 @@ def add_event(event: Event, changes: dict[str, Change], inherited: dict[str, str
 
     trial = f"{search}/{event.get('number')}"
     match event["event"]:
-        # A search has only tags: its plan can change, which params cannot, and with params or
-        # metrics it would appear in charts as one more trial.
+        # A search's plan is in its tags, since it can change and params cannot.
         case "open":
             run, plan = change(search), dict(event["plan"])
             run.tags |= {f"space.{name}": value for name, value in plan.pop("space", {}).items()}
@@ -55,7 +55,8 @@ def add_event(event: Event, changes: dict[str, Change], inherited: dict[str, str
             run = change(search)
             run.tags["state"] = "finished" if event["best"] else "failed"
             run.tags["best_trials"] = ",".join(map(str, event["best"]))
-            run.tags |= {f"best_{name}": f"{v:.6g}" for name, v in event["metrics"].items()}
+            run.winner = f"{search}/{event['best'][0]}" if event["best"] else None
+            run.metrics += final(event["metrics"], "best_")
         case "start":
             run = change(trial, afresh=True)
             run.parent, run.params = search, event["config"] | {"seed": event["seed"]}

@@ -6,7 +6,7 @@ from typing import Any
 
 import ray
 from ray._private import node, ray_constants
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from dacmva.errors import DacmvaError
 
