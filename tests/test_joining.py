@@ -64,7 +64,7 @@ def test_row_numbers_do_not_join_tables_whose_ids_differ(tmp_path):
         dacmva.prepare(None, *files)
 
 
-@pytest.mark.parametrize("spelling", ["P-{:03d}", "PT{}", "P{:03d}_T"])
+@pytest.mark.parametrize("spelling", ["P-{:03d}", "PT{}", "P{:03d}_T", "lab7{}"])
 def test_ids_spelt_otherwise_do_not_pass_for_other_patients(spelling):
     b = B.rename({f"P{n:03d}": spelling.format(n) for n in range(50, 60)})
     with pytest.raises(dacmva.InputError, match="10 ids that the clinical table seems to spell"):
@@ -302,6 +302,23 @@ def test_any_number_of_modalities_from_files_a_mapping_or_a_mudata(tmp_path):
         assert_outcomes(cohort, CLINICAL)
         for name, table in tables.items():
             assert_matrix(cohort[name], table)
+
+
+def test_patients_without_an_outcome_stay_unless_left_out(tmp_path):
+    public_a, public_b = (table.rename("GSM9{}".format) for table in study(1)[:2])
+    a, clinical = (
+        pd.concat([A, public_a]),
+        CLINICAL.assign(cancer=["X", "X", "Y"] * 20, part="test"),
+    )
+    clinical.loc["P001", "time_days"] = np.nan
+    dacmva.prepare(a, public_b, clinical, tmp_path / "out", split_column="part")
+    cohort = dacmva.Cohort.load(tmp_path / "out")
+    assert_outcomes(cohort, CLINICAL[1:])
+    assert_matrix(cohort.b, public_b)
+    lacking = cohort.clinical[~cohort.has_outcome].drop(columns="time").value_counts()
+    assert lacking.to_dict() == {(False, "unknown", "train"): PATIENTS, (False, "X", "test"): 1}
+    assert len(dacmva.prepare(a, B, clinical, groups="X").patients) == 40
+    assert len(dacmva.prepare(a, B, clinical, drop_without_outcome=True).patients) == PATIENTS - 1
 
 
 def test_features_from_another_file():

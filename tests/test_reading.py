@@ -273,7 +273,8 @@ def test_every_dropped_row_has_its_reason(tmp_path):
         "stranger": "kept without an outcome: not in the clinical table",
         "event": "a feature that is the outcome itself",
     }
-    assert (len(cohort.patients), cohort.has_b.sum()) == (PATIENTS - 3, 6)
+    assert (len(cohort.patients), cohort.has_b.sum()) == (PATIENTS, 6)
+    assert cohort.has_outcome.sum() == PATIENTS - 3
 
 
 def test_raw_counts_are_logged_and_it_says_so():

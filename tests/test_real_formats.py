@@ -20,7 +20,8 @@ def formats(real_data):
 def outcomes(clinical, ids, **options):
     """The outcomes of clinical files that have no omics file beside them."""
     ids = pd.Index(ids, name="patient").unique()
-    return dacmva.prepare(None, pd.DataFrame({"x": 0.5}, ids), clinical, **options)
+    profiles = pd.DataFrame({"x": 0.5}, ids)
+    return dacmva.prepare(None, profiles, clinical, drop_without_outcome=True, **options)
 
 
 def outcome(cohort, patient):
@@ -45,7 +46,7 @@ def test_xena_outcomes(formats):
 def test_xena_kidney_from_download_to_prediction(formats, real_data, tmp_path):
     mirna, mrna = formats / "xena/miRNA_HiSeq_gene.gz", real_data / "pancan10/mrna.parquet"
     cohort = dacmva.prepare(mirna, mrna, formats / "xena/KIRC_clinicalMatrix.gz")
-    assert cohort.a.values.shape == (238, 2048)  # two of the 240 with a tumour have no outcome
+    assert cohort.a.values.shape == (240, 2048)
     assert cohort.a.to_frame().loc["TCGA-CZ-4863", "MIMAT0019868"] == pytest.approx(1.0552)
     model = dacmva.Study(cohort, tmp_path, test_fraction=0, quiet=True).run().models["none"]
     risk = dacmva.predict(model, a=mirna)["risk"]
@@ -59,7 +60,7 @@ def test_cbioportal(formats):
     cohort = dacmva.prepare(
         *files, [study / f"data_clinical_{n}.txt" for n in ("patients", "samples")]
     )
-    assert (len(cohort.patients), cohort.event.sum()) == (524, 63)
+    assert (cohort.has_outcome.sum(), cohort.event.sum()) == (524, 63)
     assert (len(cohort.a.features), len(cohort.b.features)) == (8, 6)
     assert cohort.b.to_frame().loc["TCGA-A1-A0SD", "CREB3L1"] == pytest.approx(1.4345)
     assert cohort.clinical.loc["TCGA-A1-A0SD", "time"] == pytest.approx(14.36 / 12)
@@ -74,7 +75,8 @@ def test_linkedomics(formats):
     cohort = dacmva.prepare(
         formats / "linkedomics/CNV.cct.gz", None, formats / "linkedomics/Clinical.tsi"
     )
-    assert (cohort.a.values.shape, cohort.event.sum()) == ((548, 24776), 457)
+    assert (cohort.has_outcome.sum(), cohort.event.sum()) == (548, 457)
+    assert cohort.a.values.shape == (577, 24776)
     assert cohort.a.to_frame().loc["TCGA-02-0001", "ACAP3"] == pytest.approx(0.242)
     assert outcome(cohort, "TCGA-02-0001") == (358, True)
 

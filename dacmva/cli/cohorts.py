@@ -29,6 +29,7 @@ def prepare(
     split_column: str | None = None,
     covariates: str = "",
     features_from: list[str] | None = None,
+    drop_without_outcome: bool = False,
     patients_in: str | None = None,
     duplicates: str = "error",
     allow: str = "",
@@ -75,6 +76,8 @@ def prepare(
         Clinical columns to use as further inputs, such as age,stage.
     features_from
         NAME=FILE: keep only those features of modality NAME that FILE has too.
+    drop_without_outcome
+        Leave out patients who have no outcome. By default their profiles help to train.
     patients_in
         rows or columns, if the ids cannot show it.
     duplicates

@@ -102,7 +102,9 @@ class Cohort:
 
     def describe(self) -> str:
         """Two sentences on the patients, their follow-up and each modality."""
-        groups = self.clinical["group"].nunique() if "group" in self.clinical else 0
+        groups = (
+            self.clinical["group"][self.has_outcome].nunique() if "group" in self.clinical else 0
+        )
         time, lacking = self.time[self.has_outcome], (~self.has_outcome).sum()
         sizes = "; ".join(
             f"{display_name(name)} has {len(m.patients):,} patients by {len(m.features):,} features"

@@ -34,8 +34,6 @@ from dacmva.util.arrays import Array
 from dacmva.util.folders import check_writable
 from dacmva.util.options import listed
 
-KEEP_WITHOUT_OUTCOME = False
-
 
 def prepare(
     a: Source | Modalities | None = None,
@@ -57,6 +55,7 @@ def prepare(
     split_column: str | None = None,
     covariates: str | Sequence[str] = (),
     features_from: Modalities | None = None,
+    drop_without_outcome: bool = False,
     patients_in: str | None = None,
     duplicates: str = "error",
     allow: str | Sequence[str] = (),
@@ -95,9 +94,9 @@ def prepare(
     chosen = in_groups(tables.name, labels, listed(groups)) if listed(groups) else None
 
     matrices = joined_matrices(blocks, tables, patients_in, chosen)
-    outcomes = _measured(tables, read, matrices, chosen)
+    outcomes = _measured(tables, read, matrices, chosen, drop_without_outcome)
     for name, matrix in matrices.items():
-        matrix = _without_outcome(files[name], matrix, outcomes, read.columns, log)
+        matrix = _without_leaks(files[name], matrix, outcomes, read.columns, log)
         matrices[name] = (
             _shared(files[name], matrix, references[name], log) if name in references else matrix
         )
@@ -107,7 +106,7 @@ def prepare(
     kept = without_twins(matrices, files, outcomes, log)
     outcomes = outcomes[np.any([outcomes.index.isin(ids) for ids in kept.values()], axis=0)]
     _check_events(tables, outcomes)
-    if not KEEP_WITHOUT_OUTCOME:
+    if drop_without_outcome:
         outcomes = outcomes[outcomes["time"].notna()]
     extras = _covariates(tables, listed(covariates), outcomes, read.columns)
     for name, matrix in matrices.items():
@@ -161,7 +160,11 @@ def _clinical_tables(
 
 
 def _measured(
-    tables: Clinical, read: Outcomes, matrices: dict[str, Matrix], chosen: pd.Index | None
+    tables: Clinical,
+    read: Outcomes,
+    matrices: dict[str, Matrix],
+    chosen: pd.Index | None,
+    drop: bool,
 ) -> pd.DataFrame:
     """`time` and `event` of everyone with a profile. Without an outcome, the time is NaN."""
     log, clinical = tables.log, pd.Index(tables.patients)
@@ -173,11 +176,11 @@ def _measured(
     outcomes["fault"] = outcomes["fault"].fillna("not in the clinical table")
     check_lost_outcomes(tables.name, outcomes, log)
     for fault, lacking in outcomes[outcomes["time"].isna()].groupby("fault"):
-        log.drop_outcome(tables.name, lacking.index, str(fault))
+        log.drop(tables.name, lacking.index, f"{'' if drop else NO_OUTCOME}{fault}")
     return outcomes[["time"]].assign(event=(outcomes["event"] == 1) & outcomes["time"].notna())
 
 
-def _without_outcome(
+def _without_leaks(
     source: str, matrix: Matrix, outcomes: pd.DataFrame, columns: list[str], log: ReadLog
 ) -> Matrix:
     keys = set(map(column_key, columns))
@@ -240,7 +243,7 @@ def _check_matrices(matrices: dict[str, Matrix], files: dict[str, str], log: Rea
 
 def _check_events(tables: Clinical, outcomes: pd.DataFrame) -> None:
     if len(outcomes) and outcomes["time"].isna().all():
-        causes = "; ".join(line for line in tables.log.lines() if NO_OUTCOME in line)
+        causes = "; ".join(line for line in tables.log.lines() if line.startswith(tables.name))
         raise InputError(f"No patient has an outcome. Check the columns of the outcome. {causes}")
     if len(outcomes) and not outcomes["event"].any():
         raise InputError(

@@ -61,7 +61,11 @@ def check_strangers(source: str, patients: pd.Index, clinical: pd.Index, log: Re
         if present and not present & numbers.keys() and () not in numbers:
             pairs = {stranger: by_numbers.get(_numbers(stranger)) for stranger in strangers}
             pairs = pairs if 2 * sum(map(bool, pairs.values())) > len(pairs) else {}
-    if found := [f"{stranger} for {patient}" for stranger, patient in pairs.items() if patient]:
+    found = [f"{stranger} for {patient}" for stranger, patient in pairs.items() if patient]
+    # As many ids of another build as there are patients missing are no coincidence either.
+    if not found and 2 < len(strangers) == len(absent) and not _builds(strangers) & _builds(absent):
+        found = list(strangers)
+    if found:
         log.refuse(
             "unmatched-ids",
             f"{source} has {len(found):,} ids that the clinical table seems to spell otherwise "
@@ -75,6 +79,10 @@ def owner(label: str, patients: dict[str, str]) -> str | None:
     key = loosest_key(label)
     ends = [found.start() for found in re.finditer(r"\.|(?<=\d)[a-z]", key)]
     return next((patients[key[:end]] for end in reversed(ends) if key[:end] in patients), None)
+
+
+def _builds(labels: pd.Index) -> set[str]:
+    return {re.sub(r"\d", "0", label) for label in labels}
 
 
 def _parts(label: str) -> tuple[str, ...]:

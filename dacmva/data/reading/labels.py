@@ -51,10 +51,9 @@ def with_labels(source: str, outcomes: pd.DataFrame, labels: pd.DataFrame) -> pd
     """The outcomes beside their labels. A patient with neither an outcome nor a split trains."""
     labels = labels.reindex(outcomes.index).astype(object).fillna(UNKNOWN).astype(str)
     if "split" in labels:
-        given = labels["split"].mask(
-            outcomes["time"].isna() & (labels["split"] == UNKNOWN), "train"
-        )
-        labels["split"] = given.str.casefold().map(SPLIT_WORDS)
+        given = labels["split"]
+        roles = given.str.casefold().map(SPLIT_WORDS)
+        labels["split"] = roles.where(roles.notna() | outcomes["time"].notna(), "train")
         if len(wrong := given[labels["split"].isna()]):
             raise InputError(
                 f"{source}: the split column has {wrong.iloc[0]!r} for patient "

@@ -25,9 +25,6 @@ class ReadLog:
     def drop(self, source: str, ids: pd.Index | list[str], reason: str) -> None:
         self.dropped += [(source, str(id_), reason) for id_ in ids]
 
-    def drop_outcome(self, source: str, ids: pd.Index, reason: str) -> None:
-        self.drop(source, ids, NO_OUTCOME + reason)
-
     def refuse(self, check: str, message: str) -> None:
         """Stop over a result that is very likely wrong, unless the user vouches for it."""
         if check not in self.allowed:
