@@ -156,6 +156,9 @@ def test_target_barcodes_and_a_relapse_that_would_be_paired_with_a_primary():
     b, _ = sampled(lambda p: f"{target(p)}-09A-01R", lambda p: f"{target(p)}-04A-01R")
     cohort = dacmva.prepare(a, b[:-1], CLINICAL.rename(target))
     assert_matrix(cohort.b, B[:-1].rename(target))
+    alone = dacmva.prepare(None, b[:-1], CLINICAL.rename(target))
+    assert len(alone.patients) == PATIENTS
+    assert any(f"which is used ('{target('P060')}')" in note for note in alone.notes)
 
 
 def test_a_gdc_sample_sheet_without_barcodes(tmp_path):

@@ -14,6 +14,7 @@ from dacmva.data.reading.ids import loosest_key, match
 from dacmva.data.reading.omics import to_matrix
 from dacmva.data.reading.orientation import Axes, UnmatchedError, orient_by_patients
 from dacmva.data.reading.sample_kinds import Kind
+from dacmva.errors import examples
 
 
 def joined_matrices(
@@ -110,9 +111,10 @@ def _later_tumours(
         # A modality that is mostly of metastases was meant to be.
         mixed = is_later & has_primary & (is_later.sum() < np.sum(kinds <= Kind.UNKNOWN))
         later[name] = set(table.index[mixed])
-        if count := (is_later & ~mixed).sum():
+        if len(only := table.index[is_later & ~mixed]):
+            spelt = {loosest_key(patient): patient for patient in tables.patients}
             tables.log.notes.append(
-                f"{sources[name]}: {count:,} patients have only a metastasis or a recurrence, "
-                "which is used"
+                f"{sources[name]}: {len(only):,} patients have only a metastasis or a recurrence, "
+                f"which is used ({examples(spelt.get(key, key) for key in only)})"
             )
     return later

@@ -98,9 +98,8 @@ def orient_by_patients(
     return _only_patients(block, axes, lambda x: bool(samples.count_known([x], known)), log)
 
 
-def orient_by_features(block: Block, features: pd.Index, log: ReadLog | None = None) -> Axes:
+def orient_by_features(block: Block, features: pd.Index, log: ReadLog) -> Axes:
     """Keep the known features, under their known names. Patients lie along the other axis."""
-    log = log or ReadLog()
     names, down, across = _feature_matches(block, features)
     if len(set(down)) > len(set(across)):
         _check_columns(block, names, features)
