@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from dacmva.errors import DacmvaError, InputError
     from dacmva.evaluation.validation import ValidationScorer
     from dacmva.methods.base import Fitted, Method
-    from dacmva.methods.ensemble import ensemble_of
+    from dacmva.methods.ensemble import ensemble_of, recipe_of
     from dacmva.methods.estimator.method import EstimatorMethod
     from dacmva.methods.problem import Problem
     from dacmva.methods.registry import register
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from dacmva.models.network import Layer, Network
     from dacmva.nn.trainer import OneShotTrainer, TrialResult, out_of_fold_result
     from dacmva.scarcity.benchmark import label_scarcity
+    from dacmva.search.ray.cluster import private_ray
+    from dacmva.search.space import StageSettings
     from dacmva.serving.estimator import AutoSurvival
     from dacmva.serving.explanation import explain
     from dacmva.serving.external import validate
@@ -43,6 +45,7 @@ __all__ = [
     "Problem",
     "Results",
     "Stage",
+    "StageSettings",
     "Study",
     "TrialResult",
     "ValidationScorer",
@@ -55,17 +58,21 @@ __all__ = [
     "out_of_fold_result",
     "predict",
     "prepare",
+    "private_ray",
+    "recipe_of",
     "register",
     "simulate",
     "validate",
 ]
 _HOMES = {
+    "search.ray.cluster": ["private_ray"],
+    "search.space": ["StageSettings"],
     "methods.base": ["Fitted", "Method"],
     "methods.stage": ["Budget", "Stage"],
     "methods.problem": ["Problem"],
     "methods.estimator.method": ["EstimatorMethod"],
     "methods.registry": ["register"],
-    "methods.ensemble": ["ensemble_of"],
+    "methods.ensemble": ["ensemble_of", "recipe_of"],
     "nn.trainer": ["OneShotTrainer", "TrialResult", "out_of_fold_result"],
     "models.network": ["Layer", "Network"],
     "evaluation.validation": ["ValidationScorer"],

@@ -15,7 +15,7 @@ from dacmva.errors import InputError
 from dacmva.methods.base import Method
 from dacmva.methods.ensemble import best_of, merged, recipe_of
 from dacmva.methods.problem import Problem, mp_label
-from dacmva.methods.registry import RUN_BY_DEFAULT, resolve
+from dacmva.methods.registry import RUN_BY_DEFAULT, named_methods, resolve
 from dacmva.methods.stage import Stage
 from dacmva.report import summary
 from dacmva.report.progress import Progress
@@ -24,7 +24,6 @@ from dacmva.search.journal import Journal
 from dacmva.search.search import Search
 from dacmva.search.space_file import SpaceFile
 from dacmva.settings import Settings
-from dacmva.util.options import listed
 from dacmva.workflow import selection
 from dacmva.workflow.assessment import Assessment, assess, scoring_horizon
 from dacmva.workflow.candidates import fit_all
@@ -194,11 +193,7 @@ class Study:
                 return assess(cohort, problem, candidates, horizon)
 
             assessed = self._for_each(runner, run_problem, problems)
-            names = (
-                listed(settings.method)
-                if isinstance(settings.method, str)
-                else [m.name for m in asked]
-            )
+            names = [getattr(m, "name", m) for m in named_methods(settings.method) or asked]
             used = {
                 "mp": ",".join(map(mp_label, settings.mps)),
                 "method": ",".join(names),

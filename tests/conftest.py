@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 import dacmva
-from tests.support import TINY, small_cohort
+from tests.support import EXAMPLE_METHODS, TINY, small_cohort
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -27,5 +27,13 @@ def cohort():
 @pytest.fixture(scope="session")
 def grid(cohort, tmp_path_factory):
     """Every method and baseline at two missing shares, run once for all tests that read it."""
-    study = dacmva.Study(cohort, tmp_path_factory.mktemp("grid"), mp="50,80", method="all", **TINY)
+    options = TINY | {"mp": "50,80", "method": ["all", *EXAMPLE_METHODS]}
+    study = dacmva.Study(cohort, tmp_path_factory.mktemp("grid"), **options)
     return study, study.run()
+
+
+@pytest.fixture(scope="module")
+def one_ray():
+    """A study uses a Ray that is already up, which spares each test of a file a start."""
+    with dacmva.private_ray():
+        yield

@@ -18,9 +18,11 @@ import dacmva
 from dacmva.evaluation.time_grid import TimeGrid
 from dacmva.evaluation.validation import ValidationScorer
 from dacmva.search.journal import Journal
+from examples.own_method import BOOSTING, Components
 
 ROOT = Path(__file__).parents[1]
 TINY = {"budget": "quick", "trials": 3, "epochs": 6, "quiet": True}
+EXAMPLE_METHODS = [Components(), BOOSTING]
 DACMVA = [sys.executable, "-m", "dacmva"]
 
 

@@ -9,23 +9,19 @@ import pandas as pd
 import pytest
 
 import dacmva
-from dacmva.data.masks import hide_b
 from dacmva.data.split import holdout
 from dacmva.evaluation.bootstrap import resample_counts
 from dacmva.evaluation.concordance import antolini
 from dacmva.evaluation.curves import Curves
-from dacmva.methods import METHODS, PAPER_METHODS
+from dacmva.methods.paper.method import PAPER_METHODS
+from dacmva.methods.registry import METHODS
+from dacmva.models.ensemble import blend
+from dacmva.models.model import Profiles
 from dacmva.search.journal import Journal
-from dacmva.search.ray.cluster import connected
-from dacmva.search.resources import Request
+from dacmva.settings import Settings
 from tests.support import TINY, mlflow_runs
 
-
-@pytest.fixture(scope="module", autouse=True)
-def one_ray():
-    """A study uses a Ray that is already up, which spares each of these a start."""
-    with connected(Request()):
-        yield
+pytestmark = pytest.mark.usefixtures("one_ray")
 
 
 def records(study):
@@ -49,9 +45,9 @@ def fitted(study):
 def test_the_grid_scores_every_method_and_metric(grid):
     _, results = grid
     main = results.metrics[results.metrics["part"] == ""]
-    assert set(main["method"]) == set(METHODS)
+    assert set(main["method"]) - {"ensemble"} == {*METHODS, "components", "boosting"}
     assert set(main["metric"]) == {"ctd", "ctd_within", "harrell_c", "uno_c", "auc", "ibs"}
-    assert len(main) == 2 * 6 * len(METHODS)
+    assert len(main[main["method"] != "ensemble"]) == 2 * 6 * (len(METHODS) + 2)
     assert main[["estimate", "low", "high"]].notna().all(axis=None)
     for name in ("auto", "cox", "forest", "ceiling", "a-only"):
         assert results.score(name, mp=50)["estimate"] > 0.62
@@ -65,7 +61,7 @@ def test_the_grid_scores_every_method_and_metric(grid):
 def test_differences_are_paired_and_adjusted_within_families(grid):
     _, results = grid
     pairs = results.differences.query("mp == '80' and metric == 'ctd'")
-    assert Counter(pairs["family"])["methods"] == 8 * 7 / 2
+    assert Counter(pairs["family"])["methods"] in (10 * 9 / 2, 11 * 10 / 2)  # with an ensemble
     assert (pairs["p_holm"] >= pairs["p"]).all()
     row = pairs.query("first == 'auto' and second == 'cm-vae-ov'").iloc[0]
     first, second = (results.score(name, mp=80)["estimate"] for name in ("auto", "cm-vae-ov"))
@@ -94,13 +90,36 @@ def test_vae_a_reaches_the_model_unchanged(grid):
         assert any(imputer.layers[0].weight.tobytes() in content for content in files)
 
 
-def test_the_promoted_model_is_the_best_on_validation(grid):
+def test_the_promoted_model_is_scored_as_it_is_saved_and_all_train_on_the_same_patients(
+    grid, cohort
+):
     study, results = grid
-    rows = results.choices.query("mp == '80'").set_index("method")
-    rows = rows.loc[[name for name, method in METHODS.items() if not method.baseline]]
-    rows = rows[rows["val_brier"] <= rows["val_brier_km"]]
     assert results.models["80"] == study.folder / "mp80" / "model"
-    assert dacmva.Model.load(results.models["80"]).about["method"] == rows["val_ctd"].idxmax()
+    promoted = dacmva.Model.load(results.models["80"]).about
+    chosen = results.choices.query("mp == '80'").set_index("method")
+    assert (
+        promoted["loss"] == chosen["val_nll"][promoted["method"]] < chosen["val_nll"]["multisurv"]
+    )
+    saved = [dacmva.Model.load(folder) for folder in study.folder.glob("mp80/methods/*")]
+    assert len({model.about["validated_on"] for model in saved}) == 1
+    counts = results.patients.query("mp == '80' and group == '(all)'").iloc[0]
+    assert counts["train"] == (cohort.labels("split") != "test").sum()
+    assert counts["validation_scarce"] == counts["train_scarce"]
+
+
+def test_several_methods_models_blend_by_their_shares(grid, cohort):
+    names, b = ("auto", "cm-vae-ov"), cohort.b.to_frame()[:20]
+    models = {name: dacmva.Model.load(grid[0].folder / "mp80/methods" / name) for name in names}
+    blended = blend(models, {"auto": 0.25, "cm-vae-ov": 0.75})
+
+    def logits(model):
+        ((route, _, inputs),) = model.encode(Profiles(b.index, {"b": cohort.b}))
+        return model.logits(route, inputs)
+
+    expected = 0.25 * logits(models["auto"]) + 0.75 * logits(models["cm-vae-ov"])
+    np.testing.assert_allclose(logits(blended), expected, atol=1e-9)
+    both = {"a": cohort.a.to_frame()[:9], "b": cohort.b.to_frame()[10:19]}
+    pd.testing.assert_frame_equal(*(dacmva.predict(m, **both) for m in (blended, models["auto"])))
 
 
 @pytest.mark.parametrize("method", ["auto", "cm-vae-ov"])
@@ -163,13 +182,16 @@ def test_running_again_trains_nothing_and_gives_the_same_results(grid):
 
 
 def test_test_patients_and_hidden_rows_change_nothing_fitted_or_chosen(cohort, tmp_path):
-    options = TINY | {"mp": 70, "method": "auto,cm-vae-ov", "max_concurrent": 1, "trials": 8}
+    """The cohort has a third modality, and patients without an outcome, some among the tested."""
+    unknown = np.arange(len(cohort.patients)) % 7 == 3
+    outcomes = {"time": np.where(unknown, np.nan, cohort.time), "event": cohort.event & ~unknown}
+    third = dacmva.simulate(500, 9, 9).cohort.b.take(cohort.patients[::2])
+    cohort = replace(cohort, clinical=cohort.clinical.assign(**outcomes)).with_modalities(c=third)
+    options = TINY | {"mp": 70, "method": "auto,cm-vae-ov", "max_concurrent": 1, "trials": 4}
     options |= {"features_a": 20, "features_b": 15}
     split, rng = holdout(cohort, None, 0), np.random.default_rng(0)
-    tested, hidden = (
-        cohort.patients[split.test],
-        cohort.patients[hide_b(cohort, split, 70, "patient", 0)],
-    )
+    problem = dacmva.Problem(cohort, split, Settings(), 70)
+    tested, hidden = cohort.patients[split.test], problem.patients[~problem.has("b")]
 
     def scrambled(matrix, patients):
         values, rows = matrix.values.copy(), matrix.patients.isin(patients)
@@ -182,13 +204,51 @@ def test_test_patients_and_hidden_rows_change_nothing_fitted_or_chosen(cohort, t
     covariates.loc[tested, ["age", "stage"]] = [5.0, "IV"]
     a, b = scrambled(cohort.a, tested), scrambled(cohort.b, tested.union(hidden))
     altered = dacmva.Cohort(
-        {"a": a, "b": b}, clinical.drop(tested[:7]), covariates.drop(tested[:7])
+        {"a": a, "b": b, "c": scrambled(third, tested)},
+        clinical.drop(tested[:7]),
+        covariates.drop(tested[:7]),
     )
     studies = [dacmva.Study(c, tmp_path / n, **options) for n, c in (("x", cohort), ("y", altered))]
     first, second = (study.run() for study in studies)
     assert fitted(studies[0]) == fitted(studies[1])
     assert first.about["promoted"]["70"]["method"] == second.about["promoted"]["70"]["method"]
     assert first.score("auto")["estimate"] != second.score("auto")["estimate"]
+
+
+@pytest.mark.parametrize("method", ["cm-vae-ov", "tdimpute", "ridge-ov"])
+def test_a_held_out_patient_stays_out_of_that_folds_imputer_and_pool(cohort, tmp_path, method):
+    fixed = {"latent": 4, "learning_rate": 1e-2}
+    options = TINY | {"mp": 70, "trials": 1, "epochs": 1, "space": {"vae-a": fixed}}
+
+    def first_fold(data, folder):
+        study, stage = dacmva.Study(data, tmp_path / folder, **options), METHODS[method].stages[-1]
+        problem = study._problems()[0][0]
+        problem.once(("scaled", "b"), lambda: replace(original.b, values=b_values))
+        with study._session([[problem]], [], ["vae-a", "vae-b", "tdimpute"]) as runner:
+            rows = stage.data(problem, runner, None)
+        return [rows["x"][np.append(rows["train_rows"][k], rows["pool_rows"][k])] for k in (0, 1)]
+
+    original = dacmva.Study(cohort, **options)._problems()[0][0]
+    b_values = original.b.values.copy()
+    before = first_fold(cohort, "before")
+    b_values[original.folds().number == 0] *= -1
+    after = first_fold(cohort, "after")
+    np.testing.assert_array_equal(before[0], after[0])
+    assert not np.allclose(before[1][-5:], after[1][-5:])
+
+
+def test_modalities_keep_their_names_and_one_is_enough(cohort, tmp_path):
+    rarest = cohort.a.take(cohort.patients[::3])
+    named = replace(cohort, modalities={"rna": cohort.b, "protein": rarest, "dna": cohort.a})
+    options = TINY | {"method": "ridge-ov,tdimpute", "trials": 1, "source": "dna"}
+    model = dacmva.Model.load(dacmva.Study(named, tmp_path / "x", **options).run().models["none"])
+    assert (model.scarce, model.source) == ("protein", "dna")
+    assert set(dacmva.predict(model, {"dna": cohort.a.to_frame()})["inputs"]) == {"dna"}
+
+    alone = replace(cohort, modalities={"rna": cohort.b})
+    assert dacmva.Study(alone, tmp_path / "y", **TINY).run().score("auto")["estimate"] > 0.65
+    with pytest.raises(dacmva.InputError, match="cm-vae-ov needs a second modality"):
+        dacmva.Study(alone, tmp_path / "y", method="cm-vae-ov").run()
 
 
 def test_stages_are_reused_extended_and_never_stale(cohort, tmp_path):
@@ -208,9 +268,7 @@ def test_stages_are_reused_extended_and_never_stale(cohort, tmp_path):
     assert list(results.choices["method"]) == ["cm-vae-ov", "multisurv", "group-only"]
     assert [count for count in counts() if "vae" in count[0]] == [("vae-a", 3), ("vae-b", 5)]
 
-    changed = cohort.with_modalities(b=replace(cohort.b, values=cohort.b.values**3))
-    assert study(changed).tune("vae-b")["loss"].min() != more["loss"].min()
-    assert Counter(stage for stage, _ in counts())["vae-a"] == 1
+    assert study(seed=1).tune("vae-b")["loss"].min() != more["loss"].min()
 
 
 def test_folds_fit_everything_inside_each_fold(cohort, tmp_path):

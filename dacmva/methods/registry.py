@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import partial
+from typing import Any
 
 from dacmva.errors import InputError, check_choice
 from dacmva.methods.auto.method import AUTO, AUTO_BASELINES
@@ -24,17 +25,18 @@ def register(*methods: Method) -> None:
         METHODS[_checked(method).name] = method
 
 
+def named_methods(given: object) -> list[Any]:
+    """The items of `--method`, each as it was given."""
+    if isinstance(given, str | None):
+        return listed(given)
+    return list(given) if isinstance(given, Iterable) else [given]
+
+
 def resolve(given: object) -> list[Method]:
     """The methods that `--method` stands for: names, `paper`, `all`, MODULE:NAME, or objects."""
     sets: dict[str, list[Method]] = {"all": list(METHODS.values()), "paper": list(PAPER_METHODS)}
     found: list[Method] = []
-    for item in (
-        listed(given)
-        if isinstance(given, str | None)
-        else given
-        if isinstance(given, Iterable)
-        else [given]
-    ):
+    for item in named_methods(given):
         if isinstance(item, str) and ":" not in item:
             check_choice("--method", item, [*METHODS, *sets])
             found += sets.get(item) or [METHODS[item]]

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dacmva.models.network import Network
 from dacmva.nn.mlp import BatchedModule
 from dacmva.nn.optimiser import Adam
 from dacmva.nn.randomness import Streams
@@ -126,9 +127,12 @@ class NetworkTrainer(ABC):
         arrays: Arrays = {}
         for name in self.exported:
             for fold in range(self.folds):
-                network = self.networks[name].export(trial * self.folds + fold)
+                network = self.exported_network(name, trial * self.folds + fold)
                 arrays |= nest(f"{name}.{fold}", network.arrays())
         return arrays
+
+    def exported_network(self, name: str, member: int) -> Network:
+        return self.networks[name].export(member)
 
     def save(self) -> Arrays:
         tensors = self._state_tensors() + [g.get_state() for g in self.streams.generators]

@@ -30,10 +30,6 @@ class BatchedModule(nn.Module, ABC):
         """These members' parameters and buffers, as views that can be written to."""
 
     @abstractmethod
-    def start_outputs_at(self, values: Tensor) -> None:
-        """Make the untrained outputs lie round `values` (members x 1 x outputs)."""
-
-    @abstractmethod
     def export(self, member: int) -> Network:
         """One member in evaluation mode, as plain arrays."""
 
@@ -109,9 +105,6 @@ class Mlp(BatchedModule):
                 x = torch.addcmul(offset, x, scale)
         x = linear(x, self.weights[hidden], self.biases[hidden])
         return x.sigmoid() if self.output == "sigmoid" else x
-
-    def start_outputs_at(self, values: Tensor) -> None:
-        self.biases[-1].detach().copy_(values)
 
     def tensors(self, members: slice) -> list[Tensor]:
         return [tensor[members] for tensor in self.state]

@@ -22,8 +22,6 @@ PROBE_ROWS = 3
 class UserNetwork(BatchedModule):
     """One module from `factory(inputs, outputs, **options)` for each member, called in turn."""
 
-    offset: Tensor
-
     def __init__(
         self, factory: str, options: Mapping[str, Any], inputs: int, outputs: int, streams: Streams
     ) -> None:
@@ -39,7 +37,6 @@ class UserNetwork(BatchedModule):
             if getattr(found, "shape", None) != (PROBE_ROWS, outputs):
                 raise ValueError(f"{factory} must map (rows, {inputs}) to (rows, {outputs})")
             self.members.append(module)
-        self.register_buffer("offset", torch.zeros(len(streams), 1, outputs, device=streams.device))
 
     def forward(self, x: Tensor, present: Tensor | None = None) -> Tensor:
         training, outputs = torch.is_grad_enabled(), []
@@ -54,10 +51,7 @@ class UserNetwork(BatchedModule):
             with _seeded(seed, self.streams.device):
                 found = module(x[member, rows])
             outputs.append(found.new_zeros(x.shape[1], found.shape[1]).index_copy(0, rows, found))
-        return torch.stack(outputs) + self.offset
-
-    def start_outputs_at(self, values: Tensor) -> None:
-        self.offset.copy_(values)
+        return torch.stack(outputs)
 
     def tensors(self, members: slice) -> list[Tensor]:
         modules = list(self.members)[members]
@@ -89,8 +83,8 @@ class UserNetwork(BatchedModule):
                 "the network cannot be saved, because in evaluation mode it is random, mixes "
                 "patients or branches on its input"
             )
-        offset = self.offset[member, 0].cpu().numpy()
-        return Network((graph, Layer(np.eye(len(offset), dtype=np.float32), offset)))
+        same = np.eye(expected.shape[1], dtype=np.float32)  # a last layer that callers can change
+        return Network((graph, Layer(same, 0 * same[0])))
 
 
 def network(

@@ -6,11 +6,10 @@ from pathlib import Path
 from dacmva.errors import InputError, check_choice
 from dacmva.methods.base import Method
 from dacmva.methods.problem import Problem, mp_label
-from dacmva.methods.registry import METHODS, TUNED_BY_DEFAULT, resolve
+from dacmva.methods.registry import METHODS, TUNED_BY_DEFAULT, named_methods, resolve
 from dacmva.methods.stage import Stage
 from dacmva.search.journal import Journal
 from dacmva.settings import Settings
-from dacmva.util.options import listed
 
 JOINT = "all"  # the name in `tune all`
 
@@ -22,7 +21,7 @@ def known_stages(methods: list[Method]) -> list[Stage]:
 
 def to_evaluate(asked: list[Method], problem: Problem) -> list[Method]:
     """Those that the cohort allows, and the baselines to score beside them."""
-    whole_sets = {"all", "paper"} & set(listed(problem.settings.method))
+    whole_sets = {"all", "paper"} & set(named_methods(problem.settings.method))
     for method in asked:
         if (lack := method.lacks(problem)) and not whole_sets:
             raise InputError(f"{method.name} needs {lack}.")

@@ -47,6 +47,7 @@ class SurvivalConfig(StageSettings):
     network: Annotated[str, _network("halving", "multisurv")] = "multisurv"
     layers: int = Field(default=2, ge=0, le=12)
     width: int = Field(default=128, ge=1)
+    proportional: bool = False  # one output that shifts every interval's logit, not one for each
     dropout: float = Field(default=0.5, ge=0, lt=1)
     batch_size: int = Field(default=8, ge=1)
     learning_rate: float = Field(default=1e-5, gt=0)

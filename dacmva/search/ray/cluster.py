@@ -4,7 +4,7 @@ import logging
 import os
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 from dacmva.errors import RESUME, DacmvaError
@@ -45,6 +45,19 @@ def connected(request: Request) -> Iterator[Allocation]:
             stack.enter_context(_environment({}, also_restoring=SET_BY_RAY))
             stack.enter_context(_joined(address) if address else _embedded())
         yield allocate(request, [node["Resources"] for node in ray.nodes() if node["Alive"]])
+
+
+@contextmanager
+def private_ray() -> Iterator[None]:
+    """Inside this block there is a Ray that listens on loopback only and calls nobody.
+
+    Use it round a Tuner of your own, which would otherwise start Ray with Ray's defaults, or round
+    several studies, which then share its start-up.
+    """
+    import ray
+
+    with nullcontext() if ray.is_initialized() else _embedded():
+        yield
 
 
 def _in_ray_job() -> bool:

@@ -18,13 +18,18 @@ CHECKPOINT = "trainer"
 class StockTrainable(tune.Trainable):
     """One step is one epoch, and reports `loss` beside the stage's own metrics."""
 
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.setup(new_config)
+        return True
+
     def setup(self, config: dict[str, Any], data: Arrays | None = None, **about: Any) -> None:
-        config = dict(config)
+        self.inputs: tuple[Arrays, dict[str, Any]] = getattr(self, "inputs", (data or {}, about))
+        (data, about), config = self.inputs, dict(config)
         seed = config.pop("seed", about["seed"])
         resources = self.trial_resources
         cpus = resources.required_resources.get("CPU", 1) if resources else 1
         self.trainer, _ = make_trainer(
-            about["trainer"], data or {}, config, [seed], about["epochs"], about["uses_torch"], cpus
+            about["trainer"], data, config, [seed], about["epochs"], about["uses_torch"], cpus
         )
 
     def step(self) -> dict[str, Any]:

@@ -12,8 +12,10 @@ from dacmva.evaluation.time_grid import baseline_logits
 from dacmva.evaluation.validation import ValidationScorer
 from dacmva.methods.paper.configs import SurvivalConfig
 from dacmva.models.architectures import survival_hidden
+from dacmva.models.network import Layer, Network
 from dacmva.nn.loop import Metrics, NetworkTrainer, take
 from dacmva.nn.losses import hazard_loss
+from dacmva.nn.mlp import Mlp
 from dacmva.nn.optimiser import Adam
 from dacmva.nn.trainer import TrialResult
 from dacmva.nn.user_network import network
@@ -48,7 +50,11 @@ class SurvivalTrainer(NetworkTrainer):
         )
         hidden, normed = survival_hidden(own.network, own.layers, own.width)
         alone = own.batch_size == 1 and not self.pool  # batch norm would erase a lone row
-        widths = [self.data["x"].shape[1], *hidden, len(self.scorer.grid)]
+        widths = [
+            self.data["x"].shape[1],
+            *hidden,
+            1 if own.proportional else len(self.scorer.grid),
+        ]
         self.network = network(
             own.network,
             own.options,
@@ -60,7 +66,10 @@ class SurvivalTrainer(NetworkTrainer):
         rows = torch.cat([self.train_rows, self.pool_rows], dim=1)
         targets = (take(self.data[name], rows).cpu().numpy() for name in ("at_risk", "died"))
         baselines = np.array([baseline_logits(*member) for member in zip(*targets, strict=True)])
-        self.network.start_outputs_at(torch.as_tensor(baselines[:, None]))
+        # The baseline hazard stands outside the network, where weight decay cannot shrink it.
+        self.baseline = torch.as_tensor(baselines[:, None], dtype=torch.float32, device=rows.device)
+        if isinstance(self.network, Mlp):
+            self.network.biases[-1].detach().zero_()
         self.networks = {"hazards": self.network}
         self.optimiser = Adam(self.network.parameters(), own.learning_rate, own.weight_decay)
         self.optimisers = [self.optimiser]
@@ -79,7 +88,7 @@ class SurvivalTrainer(NetworkTrainer):
 
     def losses(self, rows: Tensor, present: Tensor | None = None) -> Tensor:
         x, at_risk, died = (take(self.data[name], rows) for name in ("x", "at_risk", "died"))
-        return hazard_loss(self.network(x, present), at_risk, died)
+        return hazard_loss(self.network(x, present) + self.baseline, at_risk, died)
 
     @torch.no_grad()
     def oversample(self) -> tuple[Tensor, Tensor, Metrics]:
@@ -116,7 +125,12 @@ class SurvivalTrainer(NetworkTrainer):
     @torch.no_grad()
     def held_out_logits(self) -> Array:
         """Trials x held-out patients x intervals, each from the fold that left the patient out."""
-        by_fold = self.network(self.held).unflatten(0, (self.trials, self.folds)).cpu().numpy()
+        by_fold = (
+            (self.network(self.held) + self.baseline)
+            .unflatten(0, (self.trials, self.folds))
+            .cpu()
+            .numpy()
+        )
         fold = self.scorer.fold
         place = (fold == np.arange(self.folds)[:, None]).cumsum(axis=1)[fold, np.arange(len(fold))]
         return np.asarray(by_fold[:, fold, place - 1])
@@ -139,6 +153,11 @@ class SurvivalTrainer(NetworkTrainer):
         if not math.isfinite((result := super().result(trial)).loss):
             return result
         return replace(result, block_losses=self.scorer.block_losses(self.held_out_logits()[trial]))
+
+    def exported_network(self, name: str, member: int) -> Network:
+        *body, last = super().exported_network(name, member).layers
+        bias = last.bias + self.baseline[member, 0].cpu().numpy()
+        return Network((*body, Layer(last.weight * np.ones_like(bias), bias)))
 
     def export(self, trial: int) -> Arrays:
         return super().export(trial) | {"logits": self.held_out_logits()[trial]}
