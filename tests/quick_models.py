@@ -28,7 +28,7 @@ def auto_model(cohort, patients):
 
 def linear_model(cohort, patients=None, study=None, most=500):
     """A ridge score from each input, and an imputer from the first modality to the last."""
-    patients = cohort.patients if patients is None else patients
+    patients = cohort.patients[cohort.has_outcome] if patients is None else patients
     time, event = (cohort.clinical.loc[patients, name] for name in ("time", "event"))
     grid = TimeGrid.from_deaths(time.to_numpy(), event.to_numpy())
     base = baseline_logits(*grid.targets(time.to_numpy(), event.to_numpy())).astype(np.float32)

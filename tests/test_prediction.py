@@ -124,6 +124,13 @@ def test_a_model_with_fixed_routes_prefers_real_b_and_needs_omics():
         dacmva.predict(model, clinical=cohort.covariates)
 
 
+def test_the_id_column_can_be_named(model, tables):
+    table = tables[1][:5].reset_index().assign(code=list("vwxyz"))
+    assert list(dacmva.predict(model, b=table, id_column="code").index) == list("vwxyz")
+    with pytest.raises(dacmva.InputError, match="No file has a column 'cod'"):
+        dacmva.predict(model, b=table, id_column="cod")
+
+
 def test_another_endpoint_is_named(model, tables):
     notes = dacmva.predict(replace(dacmva.Model.load(model), endpoint="PFI"), *tables).attrs[
         "notes"

@@ -125,7 +125,7 @@ def check_learnable(source: str, covariates: pd.DataFrame) -> None:
                 f"{source}: the covariate {name!r} holds dates, such as {levels.iloc[0]!r}. Give a "
                 "number instead, such as the year or the age at diagnosis."
             )
-        if len(levels) >= ENOUGH_PATIENTS and levels.nunique() > len(levels) / 2:
+        if levels.nunique() > max(ENOUGH_PATIENTS, len(levels) / 2):
             raise InputError(
                 f"{source}: the covariate {name!r} holds text that differs for most patients "
                 f"({examples(levels.unique())}). Give numbers or a few categories instead."

@@ -17,10 +17,8 @@ from dacmva.data.counts import log_counts, looks_like_counts
 from dacmva.data.covariates import check_learnable
 from dacmva.data.joining import joined_matrices
 from dacmva.data.matrix import Matrix
-from dacmva.data.reading.block import Block
-from dacmva.data.reading.clinical import Clinical
+from dacmva.data.reading.clinical import Clinical, clinical_tables
 from dacmva.data.reading.frames import Source
-from dacmva.data.reading.id_columns import asked_column
 from dacmva.data.reading.ids import column_key
 from dacmva.data.reading.labels import in_groups, read_labels, with_labels
 from dacmva.data.reading.log import CHECKS, DUPLICATE_RULES, NO_OUTCOME, ReadLog
@@ -29,7 +27,7 @@ from dacmva.data.reading.omics import read_block
 from dacmva.data.reading.orientation import shared_features
 from dacmva.data.reading.outcome_columns import PER_YEAR, OutcomeOptions, is_outcome_name
 from dacmva.data.reading.outcomes import Outcomes, read_outcomes
-from dacmva.errors import InputError, check_choice, examples, suggest
+from dacmva.errors import InputError, check_choice, examples
 from dacmva.util.arrays import Array
 from dacmva.util.folders import check_writable
 from dacmva.util.options import listed
@@ -85,7 +83,7 @@ def prepare(
     log = ReadLog(duplicates, allowed=listed(allow))
     blocks = {name: read_block(s, name, log, id_column=id_column) for name, s in sources.items()}
     files = {name: block.name for name, block in blocks.items()}
-    tables = _clinical_tables(clinical, blocks, listed(id_column), log)
+    tables = clinical_tables(clinical, blocks, listed(id_column), log)
     options = OutcomeOptions(
         endpoint, time_column, time_unit, event_column, event_value, start_column
     )
@@ -143,20 +141,6 @@ def _arguments(
     if clinical is None and not hasattr(clinical := modalities, "obs"):
         raise InputError("Give the table of outcomes with --clinical.")
     return sources, list(clinical) if isinstance(clinical, list | tuple) else [clinical], out
-
-
-def _clinical_tables(
-    sources: list[Source], blocks: dict[str, Block], id_names: list[str], log: ReadLog
-) -> Clinical:
-    labels = (label for block in blocks.values() for label in block.ids())
-    names = [name for block in blocks.values() for name, _ in block.id_columns()]
-    tables = Clinical(sources, labels, log, id_names, names)
-    everywhere = [(name, [""]) for name in (*names, *tables.id_names)]
-    for name in id_names:
-        if not asked_column(everywhere, [name]) and not tables.find(name):
-            known = [*names, *(column for table in tables.tables for column in table.cells)]
-            raise InputError(f"No file has a column {name!r} (--id-column). {suggest(name, known)}")
-    return tables
 
 
 def _measured(

@@ -12,9 +12,9 @@ from dacmva.data.cohort import display_name
 from dacmva.data.counts import is_per_million
 from dacmva.data.matrix import Matrix
 from dacmva.data.reading.block import Block
-from dacmva.data.reading.clinical import Clinical
+from dacmva.data.reading.clinical import Clinical, clinical_tables
 from dacmva.data.reading.frames import Source
-from dacmva.data.reading.ids import Samples, match
+from dacmva.data.reading.ids import match
 from dacmva.data.reading.log import DUPLICATE_RULES, ReadLog
 from dacmva.data.reading.modalities import Modalities, holds_modalities, named_sources
 from dacmva.data.reading.omics import read_block, to_matrix
@@ -24,6 +24,7 @@ from dacmva.models.model import Model, Profiles
 from dacmva.models.routes import COVARIATES
 from dacmva.serving.features import read_feature_map
 from dacmva.serving.intake import Intake
+from dacmva.util.options import listed
 
 
 def open_intake(
@@ -80,9 +81,8 @@ def read_profiles(
     for name, block in blocks.items():
         found = names[name][axes[name][1]]
         intake.check_overlap(block.name, name, found, _other_names(block, *axes[name][:2]))
-    labels = (label for samples, _, _ in axes.values() for label in samples)
-    tables = None if clinical is None else Clinical(clinical, labels, log, id_column)
-    samples = tables.samples if tables else Samples()
+    joined = clinical_tables([] if clinical is None else clinical, blocks, listed(id_column), log)
+    tables, samples = None if clinical is None else joined, joined.samples
 
     matrices: dict[str, Matrix] = {}
     patients = pd.Index([], dtype=str)
@@ -90,8 +90,8 @@ def read_profiles(
         matrix = to_matrix(block.name, axes[name], samples, log)
         # Someone whose row is blank lacks this modality, and may still have covariates.
         blank = np.array(axes[name][0], object)[np.isnan(axes[name][2]).all(axis=1)]
-        listed = matrix.patients.append(pd.Index([*map(samples.patient, blank)], dtype=str))
-        patients = patients.append(_spelt_as(listed.unique(), patients)).unique()
+        named = matrix.patients.append(pd.Index([*map(samples.patient, blank)], dtype=str))
+        patients = patients.append(_spelt_as(named.unique(), patients)).unique()
         matrix = intake.admit(block.name, name, matrix, names[name], is_per_million(block.values))
         matrices[name] = replace(matrix, patients=_spelt_as(matrix.patients, patients))
     if tables and (everyone or not blocks):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import pandas as pd
 
+from dacmva.data.reading.block import Block
 from dacmva.data.reading.frames import Source
 from dacmva.data.reading.id_columns import (
     Column,
@@ -203,3 +204,18 @@ class Clinical:
 
 def _kinds(table: Table, patients: list[str]) -> list[Kind]:
     return column_kinds(((column_key(name), cells) for name, cells in table.columns()), patients)
+
+
+def clinical_tables(
+    sources: Source | Sequence[Source], blocks: dict[str, Block], id_names: list[str], log: ReadLog
+) -> Clinical:
+    """The tables, joined to these omics files. `id_names` are from --id-column, and must exist."""
+    labels = (label for block in blocks.values() for label in block.ids())
+    names = [name for block in blocks.values() for name, _ in block.id_columns()]
+    tables = Clinical(sources, labels, log, id_names, names)
+    everywhere = [(name, [""]) for name in (*names, *tables.id_names)]
+    for name in id_names:
+        if not asked_column(everywhere, [name]) and not tables.find(name):
+            known = [*names, *(column for table in tables.tables for column in table.cells)]
+            raise InputError(f"No file has a column {name!r} (--id-column). {suggest(name, known)}")
+    return tables
