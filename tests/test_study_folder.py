@@ -81,7 +81,7 @@ def test_searches_can_be_told_apart_and_looked_at_without_a_test_score(tuned, co
     assert page.count("<h2>The search of vae-b") == 3 and "test patients" not in page
     found = dacmva.Study(cohort, folder, **QUICK).to_optuna("vae-b")
     assert isinstance(found, optuna.Study) and found.best_value == tables[1]["loss"].min()
-    assert optuna.visualization.matplotlib.plot_slice(found, ["learning_rate"]).collections
+    assert found.trials_dataframe()["params_learning_rate"].equals(tables[1]["learning_rate"])
 
 
 def test_evaluate_takes_the_best_search_and_best_retrains_exactly_its_model(

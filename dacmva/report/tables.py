@@ -142,7 +142,8 @@ def _details(results: Results, mp: str, rows: pd.DataFrame) -> Iterator[str]:
 
 
 def _notes(results: Results) -> Iterator[str]:
-    rows = pd.concat([results.metrics, results.imputation.rename(columns={"imputer": "method"})])
+    scores = results.metrics, results.imputation.rename(columns={"imputer": "method"})
+    rows = pd.concat([part[["method", "metric", "part", "note"]] for part in scores])
     noted = rows[rows["note"] != ""].groupby(["metric", "part", "note"], sort=False)["method"]
     lines = [
         f"- {escape(f'{metric} {part}')}: {note} ({', '.join(methods.unique())})"

@@ -33,8 +33,8 @@ class SurvivalStage(NetworkStage):
     trainer = f"{TRAINERS}.survival:SurvivalTrainer"
     settings = SurvivalConfig
     budgets: Mapping[str, Budget] = {
-        "quick": Budget(4, 30, 300),
-        "standard": Budget(16, 48, 500),
+        "quick": Budget(4, 24, 100),
+        "standard": Budget(16, 30, 120),
         "paper": Budget(1, 400),
     }
     rungs = (1 / 2,)  # before that, the fastest learner looks best and not the best one
