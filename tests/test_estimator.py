@@ -49,7 +49,9 @@ def test_it_predicts_as_a_study_without_a_test_set_does(cohort, tmp_path):
     fitted = dacmva.AutoSurvival(seed=3).fit(x, y)
 
     plain = dacmva.Cohort(cohort.modalities, cohort.clinical[["time", "event"]], cohort.covariates)
-    results = dacmva.Study(plain, tmp_path, test_fraction=0, seed=3, quiet=True).run()
+    results = dacmva.Study(
+        plain, tmp_path, test_fraction=0, seed=3, budget="quick", quiet=True
+    ).run()
     time = fitted.unique_times_[100]
     theirs = dacmva.predict(results.models["none"], *parts.values(), times=[time]).loc[x.index]
     assert fitted.predict(x) == pytest.approx(theirs["risk"], abs=1e-4)
@@ -70,10 +72,28 @@ def test_it_loads_neither_ray_nor_mlflow_nor_pytorch():
 
 def test_a_table_that_it_cannot_read_is_refused():
     x, y = table_and_outcomes()
-    with pytest.raises(dacmva.InputError, match="Name them a:FEATURE"):
+    with pytest.raises(dacmva.InputError, match="Name its columns MODALITY:FEATURE"):
         dacmva.AutoSurvival().fit(x.to_numpy(), y)
     fitted = dacmva.AutoSurvival().fit(x, y)
-    with pytest.raises(dacmva.InputError, match=r"Rows '1', .* neither A nor B"):
+    with pytest.raises(dacmva.InputError, match=r"Rows '1', .* nothing to predict from"):
         fitted.predict(x.filter(like="b:").reindex(columns=x.columns))
     with pytest.raises(ValueError, match="feature names should match"):
         fitted.predict(x.iloc[:, ::-1])
+
+
+def test_it_takes_any_modalities_counts_and_patients_without_an_outcome():
+    x, y = table_and_outcomes()
+    x = x.rename(columns=lambda name: name.replace("a:", "protein:").replace("b:", "rna:"))
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.geomspace(1, 1e4, 60) * rng.lognormal(size=(240, 60)))
+    x = x.join(pd.DataFrame(counts, x.index).add_prefix("reads:"))
+    x["covariates:age"] = 60 - np.log(y["time"]) + rng.normal(size=240)
+    partial = y.copy()
+    partial["time"][:30] = np.nan
+    fitted = dacmva.AutoSurvival().fit(x, partial)
+    logged = {name: scaler.log_counts for name, scaler in fitted.model_.scalers.items()}
+    assert logged == {"protein": False, "reads": True, "rna": False}
+    assert fitted.score(x[:30], y[:30]) > 0.7
+    assert fitted.score(x[["covariates:age"]].reindex(columns=x.columns), y) > 0.6
+    one = dacmva.AutoSurvival(modalities={"protein": slice(0, 18)}).fit(x.to_numpy(), y)
+    assert list(one.model_.scalers) == ["protein"] and one.score(x.to_numpy(), y) > 0.7

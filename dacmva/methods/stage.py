@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -11,6 +11,7 @@ from dacmva.search.search import Search
 from dacmva.search.space import Space, StageSettings, overlay
 from dacmva.search.trial_set import Proposal, TrialSet
 from dacmva.util.arrays import Arrays
+from dacmva.util.threads import Item, Result
 
 EPOCH_STEP = 6  # so that KL cycles and rungs end with an epoch
 
@@ -150,3 +151,6 @@ class Runner(Protocol):
         epochs: int = 1,
     ) -> TrialSet:
         """Train given configurations on `data()`, which `key` must identify."""
+
+    def together(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """`work` on each item, in threads, so that their searches share the workers."""

@@ -15,12 +15,14 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": lambda x: np.maximum(x, 0),
     "sigmoid": lambda x: 0.5 + 0.5 * np.tanh(x / 2),
     "cosine": np.cos,
+    "absolute": np.abs,
 }
 SLOPES: dict[str, Callable[[Array], Array]] = {
     "linear": np.ones_like,
     "relu": lambda x: x > 0,
     "sigmoid": lambda x: 0.25 - 0.25 * np.tanh(x / 2) ** 2,
     "cosine": lambda x: -np.sin(x),
+    "absolute": np.sign,
 }
 
 

@@ -1,5 +1,6 @@
 """The default method as a scikit-survival estimator, fitted in this process."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,9 @@ from sksurv.base import SurvivalAnalysisMixin
 from sksurv.functions import StepFunction
 from sksurv.util import check_y_survival
 
-from dacmva.data.cohort import Cohort
+from dacmva.data.cohort import Cohort, display_name
+from dacmva.data.counts import log_counts, looks_like_counts
+from dacmva.data.covariates import check_learnable
 from dacmva.data.matrix import Matrix
 from dacmva.data.split import holdout
 from dacmva.errors import InputError, examples
@@ -19,6 +22,8 @@ from dacmva.evaluation.curves import Curves
 from dacmva.methods.auto.method import fit_auto_here
 from dacmva.methods.problem import Problem
 from dacmva.models.model import Profiles
+from dacmva.models.remembering import with_reference
+from dacmva.models.routes import COVARIATES
 from dacmva.settings import Settings
 from dacmva.util.arrays import Array
 
@@ -26,9 +31,10 @@ from dacmva.util.arrays import Array
 class AutoSurvival(SurvivalAnalysisMixin, BaseEstimator):
     """`auto` on one table `X`, in which a row of nothing but gaps marks a missing modality.
 
-    `a`, `b` and `covariates` choose columns of `X` by name, position, slice or mask. Left out, each
-    takes the columns named `a:...`, `b:...` or `covariates:...`. Times keep the unit of `y`.
-    The fitted `model_` is a `dacmva.Model`.
+    Columns named `NAME:FEATURE` make the modality NAME, and those named `covariates:...` the
+    covariates. Or choose columns by name, position, slice or mask: `modalities` maps names to such
+    choices, and `a` and `b` are short for the modalities of those names. Times keep the unit of
+    `y`. The fitted `model_` is a `dacmva.Model`, the one that `--budget quick` gives.
     """
 
     def __init__(
@@ -39,20 +45,33 @@ class AutoSurvival(SurvivalAnalysisMixin, BaseEstimator):
         features_a: int | None = None,
         features_b: int | None = None,
         seed: int = 0,
+        modalities: Mapping[str, Any] | None = None,
     ) -> None:
-        self.a, self.b, self.covariates = a, b, covariates
+        self.a, self.b, self.modalities, self.covariates = a, b, modalities, covariates
         self.features_a, self.features_b, self.seed = features_a, features_b, seed
 
     def fit(self, X: Any, y: Array) -> Self:
-        """`y` is a structured array of event and time, as `sksurv.util.Surv` makes."""
-        event, time = check_y_survival(y)
-        check_consistent_length(X, time)
+        """`y` is a structured array of event and time, as `sksurv.util.Surv` makes. A time of NaN
+        marks a patient without an outcome, who still helps the modalities to teach each other.
+        """
         profiles = self._profiles(X, reset=True)
+        check_consistent_length(X, y)
+        known = np.ones(len(y), bool)
+        if fields := getattr(getattr(y, "dtype", None), "names", None):
+            known = ~np.isnan(y[fields[-1]])
+        event, time = np.zeros(len(y), bool), np.full(len(y), np.nan)
+        event[known], time[known] = check_y_survival(y if known.all() else y[known])
+        assert profiles.covariates is not None
+        check_learnable("X", profiles.covariates)
+        for name, matrix in profiles.matrices.items():
+            if not len(matrix.patients):
+                raise InputError(f"No row of X has {display_name(name)}. Remove its columns.")
         outcomes = pd.DataFrame({"time": time, "event": event}, profiles.patients)
         cohort = Cohort(profiles.matrices, outcomes, profiles.covariates)
         settings = Settings(seed=self.seed, features_a=self.features_a, features_b=self.features_b)
-        problem = Problem(cohort, holdout(cohort, 0, self.seed), settings)
-        self.model_, self.unique_times_ = fit_auto_here(problem), np.unique(time)
+        model = fit_auto_here(Problem(cohort, holdout(cohort, 0, self.seed), settings))
+        self.model_ = with_reference(model, cohort, cohort.patients)
+        self.unique_times_ = np.unique(time[known])
         return self
 
     def predict(self, X: Any) -> Array:
@@ -74,32 +93,58 @@ class AutoSurvival(SurvivalAnalysisMixin, BaseEstimator):
 
     def _curves(self, X: Any) -> Curves:
         check_is_fitted(self)
-        return self.model_.curves(self._profiles(X, reset=False))[0]
+        profiles = self._profiles(X, reset=False)
+        if not (served := self.model_.serves(profiles)).all():
+            raise InputError(
+                f"Rows {examples(profiles.patients[~served])} of X have nothing to predict from. "
+                "Remove them."
+            )
+        return self.model_.curves(profiles)[0]
 
     def _profiles(self, X: Any, reset: bool) -> Profiles:
         validate_data(self, X, reset=reset, skip_check_array=True)
         table = pd.DataFrame(X)
         table = table.set_axis(pd.RangeIndex(len(table), name="patient").astype(str))
-        matrices = {name: _matrix(name, self._columns(table, name)) for name in "ab"}
-        empty = table.index.difference(matrices["a"].patients.union(matrices["b"].patients))
-        if len(empty):
-            raise InputError(f"Rows {examples(empty)} of X have neither A nor B. Remove them.")
-        return Profiles(table.index, matrices, self._columns(table, "covariates").infer_objects())
+        matrices = {}
+        for name, chosen in self._modalities(table).items():
+            matrix = _matrix(name, _columns(table, name, chosen))
+            counts = (
+                looks_like_counts(matrix.values) if reset else self.model_.scalers[name].log_counts
+            )
+            if counts and (matrix.values < 0).any():
+                raise InputError(
+                    f"{name} was fitted as counts, and X has negative values in it. Give counts."
+                )
+            matrices[name] = log_counts(matrix) if counts else matrix
+        return Profiles(
+            table.index, matrices, _columns(table, COVARIATES, self.covariates).infer_objects()
+        )
 
-    def _columns(self, table: pd.DataFrame, part: str) -> pd.DataFrame:
-        chosen = getattr(self, part)
-        if chosen is None:
-            chosen = table.columns.astype(str).str.startswith(f"{part}:")
-        columns = pd.DataFrame(_safe_indexing(table, chosen, axis=1))
-        return columns.rename(columns=lambda name: str(name).removeprefix(f"{part}:"))
+    def _modalities(self, table: pd.DataFrame) -> dict[str, Any]:
+        """Each modality's choice of columns, which is None for those that bear its name."""
+        given = {"a": self.a, "b": self.b} | dict(self.modalities or {})
+        given = {name: chosen for name, chosen in given.items() if chosen is not None}
+        named = {str(column).partition(":")[0] for column in table if ":" in str(column)}
+        # Chosen columns may have colons of their own, as chr1:1234 has.
+        found = dict.fromkeys(sorted(named & {"a", "b"} if given else named - {COVARIATES})) | given
+        if not found:
+            raise InputError(
+                "X has no modality. Name its columns MODALITY:FEATURE, or choose them with "
+                "AutoSurvival(modalities={NAME: columns})."
+            )
+        return found
+
+
+def _columns(table: pd.DataFrame, part: str, chosen: Any) -> pd.DataFrame:
+    if chosen is None:
+        chosen = table.columns.astype(str).str.startswith(f"{part}:")
+    columns = pd.DataFrame(_safe_indexing(table, chosen, axis=1))
+    return columns.rename(columns=lambda name: str(name).removeprefix(f"{part}:"))
 
 
 def _matrix(name: str, columns: pd.DataFrame) -> Matrix:
     if columns.empty or not columns.columns.is_unique:
-        raise InputError(
-            f"X needs distinct columns for {name.upper()}. Name them {name}:FEATURE, or choose "
-            f"them with AutoSurvival({name}=...)."
-        )
+        raise InputError(f"X needs columns for {display_name(name)}, each with a name of its own.")
     columns = columns.dropna(how="all")
     values = check_array(
         columns, dtype=np.float32, ensure_all_finite="allow-nan", ensure_min_samples=0

@@ -1,1 +1,1 @@
-"""The default method: learn risk from A on everyone, then teach it to a model of B."""
+"""The default method: every input teaches the others, and a search refines the scarce one."""

@@ -1,131 +1,127 @@
-"""The steps of `auto`, on views of the two modalities."""
+"""`auto`'s closed form on any number of inputs, each with its own gaps."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from dacmva.methods.auto.fits import (
-    LinearFit,
-    Targets,
-    hazard_ridge,
-    least_squares_shares,
-    likelihood_shares,
-    newton,
-    ridge,
-)
-from dacmva.util.arrays import Array, Arrays
+from dacmva.methods.auto.fits import Outcomes, Score, from_outcomes
+from dacmva.methods.auto.settings import StudentSettings
+from dacmva.methods.auto.student import Input, Student, Teacher, learn_student
+from dacmva.methods.auto.views import MOST_COLUMNS
+from dacmva.util.arrays import Array
 
-IMPUTED_SHARE = 0.2
-
-
-@dataclass(frozen=True)
-class Score:
-    """A log odds of hazard that is linear in each view. `held_out` is for its own rows."""
-
-    weights: Arrays
-    bias: float
-    held_out: Array
-    shares: dict[str, float]
-
-    @classmethod
-    def blend(cls, fits: dict[str, LinearFit], shares: Array) -> "Score":
-        parts = list(zip(fits.items(), shares.tolist(), strict=True))
-        return cls(
-            {view: share * fit.weights for (view, fit), share in parts},
-            sum(share * fit.bias for (_, fit), share in parts),
-            np.sum([share * fit.held_out for (_, fit), share in parts], axis=0),
-            {view: share for (view, _), share in parts},
-        )
-
-    def mixed(self, own_share: float, other: "Score", share: float) -> "Score":
-        """A weighted sum with a score of the same rows, and of the same or fewer views."""
-        return Score(
-            {v: own_share * w + share * other.weights.get(v, 0) for v, w in self.weights.items()},
-            own_share * self.bias + share * other.bias,
-            own_share * self.held_out + share * other.held_out,
-            self.shares,
-        )
-
-    def __call__(self, views: Arrays) -> Array:
-        return self.bias + np.sum([views[view] @ w for view, w in self.weights.items()], axis=0)
-
-
-def rows_of(views: Arrays, rows: Array) -> Arrays:
-    return {view: z[rows] for view, z in views.items()}
-
-
-def from_outcomes(views: Arrays, targets: Targets, offset: Array) -> Score:
-    """What the outcomes say beyond `offset`."""
-    fits = {view: hazard_ridge(z, targets, offset) for view, z in views.items()}
-    return Score.blend(fits, likelihood_shares(list(fits.values()), targets, offset))
-
-
-def from_teacher(views: Arrays, scores: Array) -> Score:
-    fits = {view: ridge(z, scores) for view, z in views.items()}
-    return Score.blend(fits, least_squares_shares(list(fits.values()), scores))
-
-
-@dataclass(frozen=True)
-class Patients:
-    """Views have a row for every patient, which counts only where `has_a` or `has_b` says so."""
-
-    a: Arrays
-    b: Arrays
-    has_a: Array
-    has_b: Array
-    targets: Targets
-
-    def __getitem__(self, rows: Array) -> "Patients":
-        views = rows_of(self.a, rows), rows_of(self.b, rows)
-        return Patients(*views, self.has_a[rows], self.has_b[rows], self.targets[rows])
+PSEUDO_PATIENTS = 2  # with uncorrelated scores, which keep a covariance from few pairs invertible
+STEADYING = 0.3  # of each score's variance, added to it, so that near copies share a weight
+EM_STEPS = 30
 
 
 @dataclass(frozen=True)
 class Learned:
-    """Scores from each modality, and the baseline logits that they are added to.
+    """For each input, the score to use `alone`, and its `part` of the score from every input.
 
-    `held_out` is each patient's leave-one-out score, from A if they have it and else from B.
+    `covariance` is between all of those in that order. `logits` are each patient's leave-one-out
+    hazard logits, from whatever they have.
     """
 
-    teacher: Score | None
-    student: Score
-    baseline: Array
-    held_out: Array
+    alone: list[Student]
+    parts: list[Student]
+    covariance: Array
+    logits: Array
 
 
-def learn(patients: Patients, without: str = "") -> Learned:
-    """Without views of A, or without pairs, this is a plain model of B's outcomes.
+def learn(inputs: list[Input], outcomes: Outcomes, settings: StudentSettings) -> Learned:
+    """The work grows with the number of inputs, and not with the number of their subsets."""
+    plain = [from_outcomes(one.z, outcomes[one.has]) for one in inputs]
+    alone = [
+        learn_student(
+            one,
+            outcomes,
+            teacher_on(teaching_columns(one, inputs, outcomes), outcomes),
+            settings,
+            own,
+        )
+        for one, own in zip(inputs, plain, strict=True)
+    ]
+    # Two ways to combine the inputs. Their errors differ, so their mean is better than either.
+    ways = zip(_in_turn(inputs, plain, outcomes), _side_by_side(inputs, plain), strict=True)
+    parts = [(first + second) * 0.5 for first, second in ways]
+    covariance = score_covariance(inputs * 2, [student.score for student in alone] + parts)
+    whole = np.sum(
+        [one.for_everyone(p.held_out) for one, p in zip(inputs, parts, strict=True)], axis=0
+    )
+    # Wider scores need a baseline further from the life table. Each part brings its share of that.
+    explained = covariance[len(inputs) :, len(inputs) :].sum(axis=0)
+    shift = outcomes.baseline(whole @ outcomes.shapes) - outcomes.life_table
+    baselines = outcomes.life_table + np.outer(explained / explained.sum(), shift)
+    return Learned(alone, list(map(Student, parts, baselines)), covariance, outcomes.logits(whole))
 
-    `without` names a step to leave out, to measure what it adds: "correction" or "imputation".
+
+def teaching_columns(student: Input, inputs: list[Input], outcomes: Outcomes) -> Array:
+    """The other inputs' strongest columns side by side, 0 in the gaps, with a total variance of 1.
+
+    An input that every patient with an outcome has needs no teacher, and gets one column of zeros.
     """
-    has_a, has_b, targets = patients.has_a, patients.has_b, patients.targets
-    b, paired = rows_of(patients.b, has_b), has_a[has_b]
-    teacher, held_out = None, np.zeros(len(has_b))
-    if not patients.a or paired.sum() < 2:
-        student = from_outcomes(b, targets[has_b], held_out[has_b])
-        held_out[has_b], known = student.held_out, has_b
-    else:
-        teacher = from_outcomes(rows_of(patients.a, has_a), targets[has_a], held_out[has_a])
-        student = from_teacher(rows_of(b, paired), teacher(rows_of(patients.a, has_a & has_b)))
-        offset = student(b)
-        offset[paired] = student.held_out
-        student = replace(student, held_out=offset)
-        if without != "correction":
-            student = student.mixed(1, from_outcomes(b, targets[has_b], offset), 1)
-        if without != "imputation" and "linear" in b:
-            student = student.mixed(1 - IMPUTED_SHARE, from_imputations(patients), IMPUTED_SHARE)
-        held_out[has_b], known = student.held_out, has_a | has_b
-        held_out[has_a] = teacher.held_out
-    baseline = newton(np.empty((known.sum(), 0)), targets[known], held_out[known], 1)[1]
-    return Learned(teacher, student, baseline, held_out)
+    others = (
+        [] if student.has[outcomes.known].all() else [one for one in inputs if one is not student]
+    )
+    strengths = [(one.z**2).sum(axis=0) for one in others]
+    least = np.sort(np.concatenate([[0], *strengths]))[-MOST_COLUMNS:][0]
+    blocks = [
+        one.for_everyone(one.z[:, own >= least]) for one, own in zip(others, strengths, strict=True)
+    ]
+    columns = np.hstack(blocks or [np.zeros((len(student.has), 1))])
+    return columns / np.sqrt(max(np.vdot(columns, columns) / len(columns), 1e-9))
 
 
-def from_imputations(patients: Patients) -> Score:
-    """A linear hazard model on everyone's B: real where there is one, else imputed by ridge."""
-    a, b, has_b = patients.a["linear"], patients.b["linear"], patients.has_b
-    paired = patients.has_a & has_b
-    imputer = ridge(a[paired], b[paired])
-    z = np.where(has_b[:, None], b, a @ imputer.weights + imputer.bias)
-    fit = hazard_ridge(z, patients.targets, np.zeros(len(z)))
-    bias = -z.mean(axis=0) @ fit.weights  # like the teacher's, it counts from the whole cohort
-    return Score({"linear": fit.weights}, bias, fit.held_out[has_b] + bias, {})
+def teacher_on(columns: Array, outcomes: Outcomes) -> Teacher:
+    return Teacher(columns, from_outcomes(columns, outcomes)(columns))
+
+
+def _in_turn(inputs: list[Input], plain: list[Score], outcomes: Outcomes) -> list[Score]:
+    """Each input's fit to what the leave-one-out scores of those before it left unexplained.
+
+    The plentiful go first, and among those about as plentiful the narrow, such as the covariates.
+    """
+    first, *later = sorted(
+        range(len(inputs)), key=lambda n: (-inputs[n].has.mean().round(1), inputs[n].x.shape[1])
+    )
+    fits, so_far = list(plain), inputs[first].for_everyone(plain[first].held_out)
+    for number in later:
+        one = inputs[number]
+        fits[number] = from_outcomes(one.z, outcomes[one.has], outcomes.logits(so_far)[one.has])
+        so_far[one.has] += fits[number].held_out
+    return fits
+
+
+def _side_by_side(inputs: list[Input], plain: list[Score]) -> list[Score]:
+    """Each input's own fit, weighed so that what several of them say counts once.
+
+    A calibrated score's covariance with the truth is its own variance, so no outcome is needed.
+    """
+    covariance = score_covariance(inputs, plain)
+    variances = covariance.diagonal()
+    shares = np.linalg.solve(covariance + STEADYING * np.diag(variances), variances)
+    return [score * share for score, share in zip(plain, shares, strict=True)]
+
+
+def score_covariance(inputs: list[Input], scores: list[Score]) -> Array:
+    """The covariance of the leave-one-out levels, by expectation-maximisation over the gaps."""
+    levels = np.hstack(
+        [one.for_everyone(score.held_out[:, :1]) for one, score in zip(inputs, scores, strict=True)]
+    )
+    has, identity = np.column_stack([one.has for one in inputs]), np.eye(len(scores))
+    patterns, pattern_of, counts = np.unique(has, axis=0, return_inverse=True, return_counts=True)
+    products = np.zeros((len(patterns), *identity.shape))
+    np.add.at(products, pattern_of, levels[:, :, None] * levels[:, None, :])
+    observed = patterns[:, :, None] & patterns[:, None, :]
+    covariance = start = np.diag((levels**2).sum(axis=0) / has.sum(axis=0) + 1e-6)
+    for _ in range(EM_STEPS):
+        regressions = covariance @ (
+            np.linalg.inv(np.where(observed, covariance, identity)) * observed
+        )
+        total = (regressions @ products @ regressions.transpose(0, 2, 1)).sum(axis=0)
+        total += np.tensordot(counts, covariance - regressions @ covariance, 1)
+        covariance = ((total + total.T) / 2 + PSEUDO_PATIENTS * start) / (
+            len(has) + PSEUDO_PATIENTS
+        )
+    return covariance

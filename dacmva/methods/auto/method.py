@@ -1,162 +1,164 @@
-"""The `auto` method: its stage, its model, and its account of what it did."""
+"""The `auto` method: how its trials become a model, and its account of what it did."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from dacmva.data.cohort import display_name
 from dacmva.evaluation.bootstrap import resample_counts
 from dacmva.evaluation.inference import bootstrap_difference
-from dacmva.methods.auto.learner import IMPUTED_SHARE
-from dacmva.methods.auto.trainer import AutoTrainer
+from dacmva.methods.auto.stages import INPUTS, OVERSAMPLED, STUDENT, UNTAUGHT, inputs_of, is_taught
+from dacmva.methods.auto.trainers import InputsTrainer
 from dacmva.methods.base import Fitted, Method
-from dacmva.methods.ensemble import best_of, recipe_of
+from dacmva.methods.ensemble import best_of, describe_ensemble, ensemble_of, recipe_of
 from dacmva.methods.imputer import RidgeImputation
-from dacmva.methods.network_stage import operations_a_second
 from dacmva.methods.problem import Problem
-from dacmva.methods.stage import Budget, Runner, Stage
+from dacmva.methods.stage import Runner, Stage
+from dacmva.models.fusion import Fusion
 from dacmva.models.model import Model
-from dacmva.models.network import Network
-from dacmva.models.routes import COVARIATES, Member, Route
-from dacmva.search.search import Search
-from dacmva.util.arrays import Array, Arrays, derive_seed, digest, unnest
+from dacmva.models.network import Layer, Network
+from dacmva.models.routes import Member, Route
+from dacmva.util.arrays import Array, Arrays, derive_seed, unnest
 
-
-class ClosedFormStage(Stage):
-    id = name = "auto"
-    trainer = "dacmva.methods.auto.trainer:AutoTrainer"
-    budgets: Mapping[str, Budget] = dict.fromkeys(("quick", "standard", "paper"), Budget(1))
-
-    def __init__(self, method: str, taught: bool) -> None:
-        self.method, self.taught = method, taught
-
-    def data(self, problem: Problem, runner: Runner | None, upstream: Search | None) -> Arrays:
-        taught, known, folds = self.taught and problem.source, problem.has_outcome, problem.folds()
-        arrays = {
-            "a": problem.a.values if taught else problem.b.values[:, :0],
-            "b": problem.b.values,
-            "has_a": problem.has(problem.source or ""),
-            "has_b": problem.b.has,
-            "covariates": problem.covariates,
-            "time": problem.time,
-            "event": problem.event,
-            "fold": folds.number,
-        }
-        return (
-            arrays if known.all() else {n: v[known] for n, v in arrays.items()}
-        ) | problem.scorer_inputs()
-
-    def key(self, problem: Problem, runner: Runner) -> str:
-        return digest(problem.key, self.taught)
-
-    def epoch_seconds(self, problem: Problem, config: Mapping[str, Any]) -> float:
-        reads = problem.source if self.taught and problem.source else problem.scarce
-        rows, features = int(problem.has(reads).sum()), problem.feature_count(reads)
-        return 1 + min(rows, 1500) / 300 + rows * (2e8 + 2e4 * features) / operations_a_second()
-
-
-TAUGHT, ALONE = ClosedFormStage("auto", taught=True), ClosedFormStage("auto-b-only", taught=False)
+START_SHARE = 0.3  # of the ensemble, before any outcome is seen
+STEADYING = 0.03  # of each score's variance, added to it, since an input's two scores may be alike
 
 
 class Auto(Method):
-    """`traits` are further attributes of `Method`."""
+    """The closed form for every subset of the inputs, and an ensemble for the scarce one alone."""
 
-    def __init__(self, name: str, description: str, stage: ClosedFormStage, **traits: Any) -> None:
-        self.name, self.description, self.stages = name, description, [stage]
-        vars(self).update(traits)
+    name, description = "auto", "every input teaches the others"
+    stages = (INPUTS, OVERSAMPLED, STUDENT)
+    compared_with = ("auto-b-only", "auto-full", "group-only")
+    control, prior = "auto-b-only", 20
+
+    def final_stages(self) -> Sequence[Stage]:
+        return OVERSAMPLED, STUDENT
 
     def fit(self, problem: Problem, runner: Runner) -> Fitted:
-        best = best_of(runner.search(self.stages[0], problem))
-        arrays = best.source.weights(best.trial)
-        model = replace(build_model(problem, arrays), about={"trial": best.trial.id})
-        if self.reads == "everything":
-            return Fitted(model)
-        fitted = Fitted(model, logits=arrays["logits"], trials=1, recipe=recipe_of([best]))
-        if self.baseline or (problem.paired & problem.fitting).sum() < 2:
+        fitted = searched(problem, runner)
+        assert fitted.model and fitted.logits is not None
+        if is_taught(problem):
+            alone = UNTAUGHT_AUTO.fit(problem, runner).logits
+            assert alone is not None
+            fitted = replace(fitted, notes=[*fitted.notes, _gain(problem, fitted.logits, alone)])
+        if (problem.paired & problem.fitting).sum() < 2:
             return fitted
-        imputer, alone = (
-            RidgeImputation().imputer(problem, runner),
-            best_of(runner.search(ALONE, problem)),
-        )
-        gain = _what_it_gained(
-            problem, arrays["logits"], alone.source.weights(alone.trial)["logits"]
-        )
-        notes = [_what_it_combined(problem, arrays), gain]
-        return replace(fitted, model=imputer.added_to(model, problem), imputer=imputer, notes=notes)
+        imputer = RidgeImputation().imputer(problem, runner)
+        return replace(fitted, model=imputer.added_to(fitted.model, problem), imputer=imputer)
 
 
-AUTO = Auto(
-    "auto",
-    "risk learned from A and taught to B",
-    TAUGHT,
-    compared_with=("auto-b-only", "auto-full", "group-only"),
-    control="auto-b-only",
-    prior=20,
-)
-AUTO_BASELINES = (
-    Auto("auto-b-only", "auto's learner on real B alone", ALONE, baseline=True),
-    Auto(
-        "auto-full", "auto, given A and covariates too", TAUGHT, baseline=True, reads="everything"
-    ),
-)
+class UntaughtAuto(Method):
+    name, description = "auto-b-only", "auto's learner on real B alone"
+    stages, baseline = (UNTAUGHT,), True
+
+    def fit(self, problem: Problem, runner: Runner) -> Fitted:
+        best = best_of(runner.search(UNTAUGHT, problem))
+        logits = best.source.weights(best.trial)["logits"]
+        return Fitted(
+            problem.model(*best.networks("hazards")),
+            logits=logits,
+            trials=1,
+            recipe=recipe_of([best]),
+        )
+
+
+class FullAuto(Auto):
+    name, description = "auto-full", "auto, given every modality and the covariates"
+    baseline, reads, compared_with, control, prior = (
+        True,
+        "everything",
+        Method.compared_with,
+        None,
+        1,
+    )
+
+    def fit(self, problem: Problem, runner: Runner) -> Fitted:
+        return Fitted(searched(problem, runner).model)
+
+
+AUTO, UNTAUGHT_AUTO = Auto(), UntaughtAuto()
+AUTO_BASELINES = (UNTAUGHT_AUTO, FullAuto())
+
+
+def searched(problem: Problem, runner: Runner) -> Fitted:
+    """Run `auto`'s searches, once for all the methods that ask, and average their best trials."""
+
+    def fit() -> Fitted:
+        stages = [STUDENT, *[OVERSAMPLED] * OVERSAMPLED.serves(problem)]
+        # A file from `dacmva best` lists every trial, and may list none of one stage.
+        earlier = filter(None, (runner.earlier(stage, problem) for stage in (STUDENT, OVERSAMPLED)))
+        searches = [search for search in earlier if search.settings.fixed]
+        searches = searches or runner.together(lambda stage: runner.search(stage, problem), stages)
+        chosen, logits = ensemble_of(searches, problem.scorer(), START_SHARE)
+        networks = [Network.average(one.networks("hazards")) for one in chosen]
+        inputs, best = best_of(runner.search(INPUTS, problem)), chosen[0].trial
+        model = build_model(
+            problem,
+            inputs.source.weights(inputs.trial),
+            Network.average(networks, [one.share for one in chosen]),
+        )
+        return Fitted(
+            replace(model, about={"config": best.config, "trial": best.id}),
+            logits=logits,
+            config=best.config,
+            trials=sum(len(search.record.trials) for search in searches),
+            notes=[_sources(problem), *[describe_ensemble(chosen)] * (len(chosen) > 1)],
+            recipe=recipe_of(chosen),
+        )
+
+    return problem.once("auto", fit)
 
 
 def fit_auto_here(problem: Problem) -> Model:
-    """The same model without Ray, and without the cross-validation that only reports."""
-    seed = derive_seed(problem.settings.seed, "trial", 0)
-    trainer = AutoTrainer(TAUGHT.data(problem, None, None), {}, [seed])
-    return build_model(problem, trainer.members(*trainer.look(seed)))
+    """The model that `--budget quick` gives, without Ray and without its validation."""
+    data = INPUTS.data(problem, None, None)
+    trainer = InputsTrainer(data | {"train": data["train"][:0]}, {}, [])
+    return build_model(problem, trainer.fit(derive_seed(problem.settings.seed, "trial", 0))[0])
 
 
-def build_model(problem: Problem, arrays: Arrays) -> Model:
-    exported, role = (
-        unnest("members", arrays),
-        {"a": str(problem.source), "b": problem.scarce, COVARIATES: COVARIATES},
-    )
-    names = sorted({name.partition(".")[0] for name in exported})
-    networks = {name: Network.from_arrays(unnest(name, exported)) for name in names}
-    inputs = {name: [] if name == "baseline" else [role[name.partition("_")[0]]] for name in names}
-    mixes = [{role["b"]: 1.0}]
-    if both := unnest("both", arrays):
-        mixes = [{role[m]: float(both[m]) for m in "ab"}, *mixes, {role["a"]: 1.0}]
-    routes = []
-    for mix in mixes:
-        weights = {
-            name: w for modality, w in mix.items() for name in names if inputs[name] == [modality]
-        }
-        if COVARIATES in names:  # this member holds a baseline of its own
-            scaled = {name: w * float(arrays["omics_weight"]) for name, w in weights.items()}
-            routes.append(Route([*sorted(mix), COVARIATES], scaled | {COVARIATES: 1.0}))
-        routes.append(Route(sorted(mix), weights | {"baseline": 1.0}))
+def build_model(problem: Problem, exported: Arrays, scarce_alone: Network | None = None) -> Model:
+    """From what `InputsTrainer` exported, and the network for a patient with nothing but the scarce
+    modality if a search has found a better one.
+    """
+    names, life_table = list(inputs_of(problem)), exported["life_table"]
+    networks = {"baseline": Network((Layer(np.empty((0, len(life_table))), life_table),))}
+    members, scores = [Member("baseline", [], ["baseline"])], {}
+    for kind in ("alone", "part"):
+        labels = {name: f"{name}-{kind}" for name in names}
+        for number, (name, label) in enumerate(labels.items()):
+            networks[label] = Network.from_arrays(unnest(f"{kind}.{number}", exported))
+            members.append(Member(label, [name], [label]))
+        scores[kind] = {name: {label: 1.0} for name, label in labels.items()}
+    alone = {name: weights | {"baseline": 1.0} for name, weights in scores["alone"].items()}
+    if scarce_alone:
+        networks["searched"], alone[problem.scarce] = scarce_alone, {"searched": 1.0}
+        members.append(Member("searched", [problem.scarce], ["searched"]))
+    covariance = exported["covariance"] * (1 + STEADYING * np.eye(2 * len(names)))
+    signal = covariance[:, len(names) :].sum(axis=1)  # the truth is taken to be the parts' sum
     return problem.model(
-        scalers={name: problem.modality(name).scaler for name in mixes[0]},
+        scalers={name: problem.modality(name).scaler for name in problem.modalities},
         networks=networks,
-        members=[Member(name, inputs[name], [name]) for name in names],
-        routes=routes,
-        covariates=problem.encoder if COVARIATES in names else None,
+        members=members,
+        routes=[Route([name], weights) for name, weights in alone.items()],
+        covariates=problem.encoder,
+        fusion=Fusion(
+            scores["alone"], {"baseline": 1.0}, covariance.tolist(), signal.tolist(), scores["part"]
+        ),
     )
 
 
-def _what_it_combined(problem: Problem, arrays: Arrays) -> str:
-    shares = unnest("shares", arrays)
-    plentiful, scarce = display_name(str(problem.source)), display_name(problem.scarce)
-
-    def blend(modality: str) -> str:
-        own = {name[2:]: float(share) for name, share in shares.items() if name[0] == modality}
-        return ", ".join(f"{share:.0%} {view}" for view, share in sorted(own.items()))
-
+def _sources(problem: Problem) -> str:
+    counts = (f"{display_name(name)} for {has.sum():,}" for name, has in inputs_of(problem).items())
     return (
-        f"it learned risk from {plentiful} on {problem.a.has.sum():,} patients ({blend('a')}), "
-        f"taught it to {scarce} on {problem.paired.sum():,} pairs ({blend('b')}), corrected that "
-        f"by the outcomes of the {problem.b.has.sum():,} patients with {scarce}, and gave "
-        f"{IMPUTED_SHARE:.0%} of the weight to a model on imputed {scarce}"
+        f"it learned from {len(problem.patients):,} patients, with {', '.join(counts)} and an "
+        f"outcome for {problem.has_outcome.sum():,}"
     )
 
 
-def _what_it_gained(problem: Problem, taught: Array, alone: Array) -> str:
-    """Cross-validated C_td against the same learner on real B alone, from pairs within folds."""
+def _gain(problem: Problem, taught: Array, alone: Array) -> str:
+    """Cross-validated C_td against the untaught learner, from pairs within folds."""
     counts = resample_counts(len(taught), seed=derive_seed(problem.settings.seed, "gain"))
 
     def ctd(logits: Array) -> Array:
@@ -164,11 +166,11 @@ def _what_it_gained(problem: Problem, taught: Array, alone: Array) -> str:
         return credit / np.where(pairs > 0, pairs, np.nan)
 
     ours, theirs, scarce = ctd(taught), ctd(alone), display_name(problem.scarce)
-    gain, lacking = bootstrap_difference(ours - theirs), (~problem.b.has).sum()
+    gain = bootstrap_difference(ours - theirs)
     if np.isnan(gain.low):
-        return f"too few patients with {scarce} died to say what the others added"
-    source = f"the {lacking:,} patients without {scarce}" if lacking else "the other modality"
+        return f"too few patients with {scarce} had an event to say what teaching added"
     return (
-        f"{source} added {gain.estimate:+.3f} ({gain.low:+.3f} to {gain.high:+.3f}) to C_td, from "
-        f"{theirs[0]:.3f} to {ours[0]:.3f}, in cross-validation without the test patients"
+        f"without the test patients it validates at a C_td of {ours[0]:.3f}, and the same learner "
+        f"on real {scarce} alone at {theirs[0]:.3f}: "
+        f"{gain.estimate:+.3f} ({gain.low:+.3f} to {gain.high:+.3f})"
     )

@@ -1,69 +1,115 @@
-"""Three ways to look at a modality, each as a few uncorrelated columns. None sees an outcome.
+"""An input as a few uncorrelated columns, which see no outcome.
 
-A linear model of a view is a linear, an additive or a smooth nonlinear model of the features.
-Unlike a kernel method's, its weights can be shared without the training patients' values.
+A linear model of the columns is the sum of a linear, an additive and a smooth model of the
+features: it is kernel regression with the sum of three kernels. Unlike a kernel method's, its
+weights can be shared without the training patients' values.
 """
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigh
 
+from dacmva.methods.auto.settings import StudentSettings
 from dacmva.models.network import Layer, Network
 from dacmva.util.arrays import Array
 
 MOST_COLUMNS = 400
 MOST_ROWS = 1500  # enough to find that many directions
-SEGMENTS = 5  # of each feature's range, in the additive view
-RADIAL_AXES, WAVES = 30, 2048
+SEGMENTS = 5  # of each feature's range, in the additive part
+HINGES = 1024  # random features, in the smooth part
+HINGE_SPREAD = 0.3  # how far from the cohort's centre they bend, in standard deviations
 
 
-def linear(x: Array, rng: np.random.Generator) -> Network:
-    return Network((_principal_axes(x, MOST_COLUMNS),))
+@dataclass(frozen=True)
+class View:
+    """The columns are the sum of `parts`. The "smooth" part's first layer is `leading`."""
+
+    parts: dict[str, Network]
+
+    def __call__(self, x: Array) -> Array:
+        return np.sum([part(x) for part in self.parts.values()], axis=0, dtype=float)
+
+    def leading(self, x: Array) -> Array:
+        """The leading principal components, which are all that the smooth part reads."""
+        return self.parts["smooth"].layers[0](x)
+
+    def smooth(self, leading: Array) -> Array:
+        """The smooth part of the columns, from the leading components."""
+        return Network(self.parts["smooth"].layers[1:])(leading.astype(np.float32))
+
+    def folded(self, weights: Array, bias: Array) -> Network:
+        """`self(x) @ weights + bias` as a network, from which the columns cannot be recovered."""
+        parts = []
+        for part in self.parts.values():
+            *body, last = part.layers
+            parts.append(
+                Network(
+                    (
+                        *body,
+                        Layer(last.weight @ weights, last.bias @ weights + bias / len(self.parts)),
+                    )
+                )
+            )
+        return Network.average(parts, [1.0] * len(parts))
 
 
-def additive(x: Array, rng: np.random.Generator) -> Network:
-    """A ramp between each two quantiles of each feature, so that each gets a curve of its own."""
-    knots = np.quantile(x, np.linspace(0, 1, SEGMENTS + 1), axis=0).T
+def fit_view(x: Array, settings: StudentSettings, seed: int) -> View:
+    """The view of these patients' scaled features. Its columns' variances sum to about 1."""
+    rng = np.random.default_rng(seed)
+    x = x[rng.permutation(len(x))[:MOST_ROWS]].astype(np.float32)
+    leading, (ramps, lengths) = _leading_axes(x, settings.axes), _ramps(x)
+    slopes = rng.standard_normal((len(leading.bias), HINGES), np.float32)
+    shifts = HINGE_SPREAD * rng.standard_normal(HINGES, np.float32)
+    hinges = Layer(slopes, shifts, "absolute")
+    bodies = {"linear": (), "additive": (ramps,), "smooth": (leading, hinges)}
+    features, means, scales = {}, {}, {}
+    for (name, body), weight, unit in zip(
+        bodies.items(), (settings.linear, settings.additive, 1), (1, lengths, 1), strict=True
+    ):
+        values = Network(body)(x)
+        means[name] = values.mean(axis=0, dtype=float).astype(np.float32)
+        values = (values - means[name]) * unit
+        factor = np.float32(np.sqrt(weight / max(np.vdot(values, values), 1e-6)))
+        features[name], scales[name] = values * factor, np.reshape(unit * factor, (-1, 1))
+    strengths, loadings = _leading_eigenvectors(
+        sum(f @ f.T for f in features.values()), MOST_COLUMNS
+    )
+    loadings *= np.sqrt(len(x) / strengths.sum() / strengths)
+    parts = {}
+    for name, body in bodies.items():
+        weight = features[name].T @ loadings * scales[name]
+        parts[name] = Network((*body, Layer(weight, -means[name] @ weight)))
+    return View(parts)
+
+
+def _ramps(x: Array) -> tuple[Layer, Array]:
+    """A ramp between each two quantiles of each feature, so that each gets a curve of its own, and
+    the ramps' lengths at which squared distances between patients are L1 distances in `x`.
+    """
+    knots = np.quantile(x, np.linspace(0, 1, SEGMENTS + 1), axis=0).T.astype(np.float32)
     widths = np.diff(knots, axis=1)
     slopes = np.where(widths > 1e-4, 1 / widths.clip(1e-4), 0)
-    ramps = Layer(slopes.astype(np.float32), (-knots[:, :-1] * slopes).astype(np.float32), "ramps")
-    # At this scale, squared distances between patients are L1 distances between their features.
-    scale = np.sqrt(widths).reshape(-1).astype(np.float32)
-    axes = _principal_axes(ramps(x) * scale, MOST_COLUMNS)
-    return Network((ramps, Layer(axes.weight * scale[:, None], axes.bias)))
+    return Layer(slopes, -knots[:, :-1] * slopes, "ramps"), np.sqrt(widths).reshape(-1)
 
 
-def radial(x: Array, rng: np.random.Generator) -> Network:
-    """Random Fourier features of the leading axes: a Gaussian kernel as wide as the cohort."""
-    leading = _principal_axes(x, RADIAL_AXES)
-    frequencies = rng.standard_normal((len(leading.bias), WAVES // 2), np.float32)
-    phases = np.repeat(np.array([0, np.pi / 2], np.float32), WAVES // 2)
-    waves = Network((leading, Layer(np.tile(frequencies, 2), phases, "cosine")))
-    return Network((*waves.layers, _principal_axes(waves(x), MOST_COLUMNS)))
-
-
-VIEWS: dict[str, Callable[[Array, np.random.Generator], Network]] = {
-    "linear": linear,
-    "additive": additive,
-    "radial": radial,
-}
-
-
-def fit_view(name: str, x: Array, rows: Array, seed: int) -> Network:
-    rng = np.random.default_rng(seed)
-    return VIEWS[name](x[rng.permutation(rows)[:MOST_ROWS]], rng)
-
-
-def _principal_axes(x: Array, most: int) -> Layer:
-    """The projection on the leading axes, scaled so that their variances sum to 1."""
+def _leading_axes(x: Array, most: int) -> Layer:
+    """The projection on the leading principal axes, scaled so that their variances sum to 1."""
     mean = x.mean(axis=0)
     centred, wide = x - mean, x.shape[1] > len(x)
-    gram = centred @ centred.T if wide else centred.T @ centred
-    strengths, axes = np.linalg.eigh(gram.astype(np.float64))
-    if not strengths[-1] > 1e-9:
-        return Layer(np.zeros((x.shape[1], 1), np.float32), np.zeros(1, np.float32))
-    kept = np.flatnonzero(strengths > 1e-6 * strengths[-1])[::-1][:most]
-    strengths, axes = strengths[kept], axes[:, kept]
-    axes = axes / np.sqrt(strengths.sum() / len(x)) / (np.sqrt(strengths) if wide else 1)
-    weight = centred.T @ axes.astype(np.float32) if wide else axes.astype(np.float32)
+    strengths, axes = _leading_eigenvectors(
+        centred @ centred.T if wide else centred.T @ centred, most
+    )
+    weight = (centred.T @ axes / np.sqrt(strengths) if wide else axes) * np.sqrt(
+        len(x) / strengths.sum()
+    )
     return Layer(weight, -mean @ weight)
+
+
+def _leading_eigenvectors(gram: Array, most: int) -> tuple[Array, Array]:
+    """Eigenvalues and eigenvectors, largest first. A constant input gives one column of zeros."""
+    strengths, vectors = eigh(gram, driver="evd")
+    if not strengths[-1] > 1e-6:
+        return np.ones(1, gram.dtype), np.zeros((len(gram), 1), gram.dtype)
+    kept = np.flatnonzero(strengths > 1e-5 * strengths[-1])[::-1][:most]
+    return strengths[kept], vectors[:, kept]
