@@ -42,7 +42,7 @@ class Outcomes:
 
     @property
     def known(self) -> Array:
-        return self.at_risk.any(axis=1)
+        return np.asarray(self.at_risk.any(axis=1))
 
     @property
     def life_table(self) -> Array:

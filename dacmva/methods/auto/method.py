@@ -38,7 +38,8 @@ class Auto(Method):
 
     def fit(self, problem: Problem, runner: Runner) -> Fitted:
         fitted = searched(problem, runner)
-        assert fitted.model and fitted.logits is not None
+        model = fitted.model
+        assert model and fitted.logits is not None
         if is_taught(problem):
             alone = UNTAUGHT_AUTO.fit(problem, runner).logits
             assert alone is not None
@@ -46,7 +47,7 @@ class Auto(Method):
         if (problem.paired & problem.fitting).sum() < 2:
             return fitted
         imputer = RidgeImputation().imputer(problem, runner)
-        return replace(fitted, model=imputer.added_to(fitted.model, problem), imputer=imputer)
+        return replace(fitted, model=imputer.added_to(model, problem), imputer=imputer)
 
 
 class UntaughtAuto(Method):
@@ -57,22 +58,16 @@ class UntaughtAuto(Method):
         best = best_of(runner.search(UNTAUGHT, problem))
         logits = best.source.weights(best.trial)["logits"]
         return Fitted(
-            problem.model(*best.networks("hazards")),
+            problem.model(best.networks("hazards")[0]),
             logits=logits,
             trials=1,
             recipe=recipe_of([best]),
         )
 
 
-class FullAuto(Auto):
+class FullAuto(Method):
     name, description = "auto-full", "auto, given every modality and the covariates"
-    baseline, reads, compared_with, control, prior = (
-        True,
-        "everything",
-        Method.compared_with,
-        None,
-        1,
-    )
+    stages, baseline, reads = Auto.stages, True, "everything"
 
     def fit(self, problem: Problem, runner: Runner) -> Fitted:
         return Fitted(searched(problem, runner).model)

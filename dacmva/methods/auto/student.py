@@ -59,7 +59,7 @@ class Teacher:
 
     @property
     def has(self) -> Array:
-        return self.columns.any(axis=1)
+        return np.asarray(self.columns.any(axis=1))
 
     def imputer(self, has: Array, values: Array) -> LinearFit:
         """A ridge regression from `columns` to the `values` of the patients in `has`."""

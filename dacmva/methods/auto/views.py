@@ -63,18 +63,17 @@ def fit_view(x: Array, settings: StudentSettings, seed: int) -> View:
     shifts = HINGE_SPREAD * rng.standard_normal(HINGES, np.float32)
     hinges = Layer(slopes, shifts, "absolute")
     bodies = {"linear": (), "additive": (ramps,), "smooth": (leading, hinges)}
+    weights = {"linear": settings.linear, "additive": settings.additive, "smooth": 1.0}
     features, means, scales = {}, {}, {}
-    for (name, body), weight, unit in zip(
-        bodies.items(), (settings.linear, settings.additive, 1), (1, lengths, 1), strict=True
-    ):
-        values = Network(body)(x)
+    kernel = np.zeros((len(x), len(x)), np.float32)
+    for name, body in bodies.items():
+        values, units = Network(body)(x), lengths if name == "additive" else np.ones(1, np.float32)
         means[name] = values.mean(axis=0, dtype=float).astype(np.float32)
-        values = (values - means[name]) * unit
-        factor = np.float32(np.sqrt(weight / max(np.vdot(values, values), 1e-6)))
-        features[name], scales[name] = values * factor, np.reshape(unit * factor, (-1, 1))
-    strengths, loadings = _leading_eigenvectors(
-        sum(f @ f.T for f in features.values()), MOST_COLUMNS
-    )
+        values = (values - means[name]) * units
+        factor = (weights[name] / max(float(np.vdot(values, values)), 1e-6)) ** 0.5
+        features[name], scales[name] = values * factor, units[:, None] * factor
+        kernel += features[name] @ features[name].T
+    strengths, loadings = _leading_eigenvectors(kernel, MOST_COLUMNS)
     loadings *= np.sqrt(len(x) / strengths.sum() / strengths)
     parts = {}
     for name, body in bodies.items():
