@@ -16,6 +16,7 @@ import pytest
 import yaml
 
 from dacmva.cli import app
+from dacmva.search.journal import Journal
 from dacmva.search.trial_batch import NO_CUDA
 from tests.support import (
     DACMVA,
@@ -72,8 +73,10 @@ def test_a_submitted_job_finishes_and_uploads_no_data(cluster, cohort, tmp_path)
     with started(job, cwd=checkout, env=cluster.env) as refused:
         said = "".join(refused.communicate())
     assert "the Ray job's temporary folder" in said, said
-    finish([*job, "--out", tmp_path / "study"], cwd=checkout, env=cluster.env)
-    assert len(trials_of(tmp_path / "study")) == 8
+    said = finish([*job, "--out", tmp_path / "study"], cwd=checkout, env=cluster.env)
+    assert "MLflow is behind" not in said
+    searches = Journal(tmp_path / "study").searches.values()
+    assert [len(record.trials) for record in searches if record.stage == "vae-b"] == [4]
     assert {trial.device for trial in trials_of(tmp_path / "study")} <= {"cuda", NO_CUDA}
 
     assert not answers(f"{cluster.jobs}/api/jobs/")  # not without the token

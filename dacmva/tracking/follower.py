@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -19,7 +20,7 @@ REFUSED = (
 
 def follow(study: Path, uri: str) -> str | None:
     """Copy until standard input closes. Returns what to tell the user, unless MLflow is level."""
-    ended = threading.Event()
+    ended, here = threading.Event(), Path.cwd()
 
     def await_end() -> None:
         os.read(sys.stdin.fileno(), 1)
@@ -34,6 +35,8 @@ def follow(study: Path, uri: str) -> str | None:
     left_out: dict[str, str] = {}
     while True:
         last = ended.is_set()
+        with suppress(OSError):
+            os.chdir(here)  # a second Ray node on this machine unpacks a job's folder anew
         try:
             mirror = mirror or Mirror(study, uri, left_out)
             mirror.catch_up(last)

@@ -1,6 +1,7 @@
 """Finding a user's function or class by `module:name`, and sending it to the workers."""
 
 import inspect
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -26,7 +27,7 @@ def load_object(name: str) -> Any:
     """`module:name`, from the working folder or an installed package."""
     if name in _known:
         return _known[name]
-    if (here := str(Path.cwd())) not in sys.path:
+    if (here := str(_working_folder())) not in sys.path:
         sys.path.append(here)
     try:
         return resolve_name(name)
@@ -35,6 +36,13 @@ def load_object(name: str) -> Any:
             f"Cannot load {name} ({type(error).__name__}: {error}). Name it as MODULE:NAME, from a "
             "file in the working folder or an installed package."
         ) from None
+
+
+def _working_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:  # a second Ray node on this machine unpacks a job's folder anew
+        return Path(os.environ.get("PWD", sys.path[0]))
 
 
 def accepted_options(code: Callable[..., Any], options: Mapping[str, Any]) -> dict[str, Any]:
@@ -75,7 +83,7 @@ def pack(trainer: Any, names: Iterable[str]) -> bytes:
     """A trainer and the named objects, with the code of any module in the working folder."""
     import cloudpickle
 
-    objects, here = {name: load_object(name) for name in names}, Path.cwd()
+    objects, here = {name: load_object(name) for name in names}, _working_folder()
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if inspect.ismodule(module) else None
         own = file and Path(file).is_relative_to(here) and "site-packages" not in file
