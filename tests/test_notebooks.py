@@ -5,6 +5,7 @@ from nbclient import NotebookClient
 from tests.support import ROOT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_runs_and_ends_with_a_table(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
