@@ -13,7 +13,6 @@ from dacmva.data.simulation import simulate
 from dacmva.data.split import folds, holdout
 from dacmva.errors import InputError
 from dacmva.methods.base import Method
-from dacmva.methods.ensemble import best_of, merged, recipe_of
 from dacmva.methods.problem import Problem, mp_label
 from dacmva.methods.registry import RUN_BY_DEFAULT, named_methods, resolve
 from dacmva.methods.stage import Stage
@@ -27,11 +26,12 @@ from dacmva.settings import Settings
 from dacmva.workflow import selection
 from dacmva.workflow.assessment import Assessment, assess, scoring_horizon
 from dacmva.workflow.candidates import fit_all
-from dacmva.workflow.promotion import RECIPE_OPTIONS, model_folder, promote, record_recipe
+from dacmva.workflow.promotion import RECIPE_OPTIONS, model_folder, promote
 from dacmva.workflow.publish import publish
 from dacmva.workflow.results import Results, collect
 from dacmva.workflow.runner import SearchOptions, StudyRunner
 from dacmva.workflow.session import open_session, versions
+from dacmva.workflow.tuning import best_record, tune
 from dacmva.workflow.workload import distinct_searches, estimate
 
 
@@ -92,35 +92,9 @@ class Study:
         """
         problems = self._problems()
         chosen = selection.to_tune(stage, problems[0][0])
-        needed = [
-            (
-                m,
-                [*m.stages[: m.stages.index(s)], s]
-                if s in m.stages
-                else [*filter(None, [s.upstream]), s],
-            )
-            for m, s in chosen
-        ]
-        with self._session(problems, needed, {s.name for _, s in chosen}) as runner:
-
-            def tune_problem(problem: Problem) -> list[Search]:
-                jobs = [
-                    (own, problem.with_mp(None) if m.unmasked else problem) for m, own in chosen
-                ]
-                searches = runner.together(lambda job: runner.search(*job), jobs)
-                if not self.settings.folds:
-                    found = [
-                        runner.best(s, problem)
-                        for m, stages in needed
-                        for s in stages
-                        if not m.baseline and not any(t.upstream is s for t in stages)
-                    ]
-                    recipe = merged(*(recipe_of([best_of(search)]) for search in found if search))
-                    names = list(dict.fromkeys(m.name for m, _ in chosen))
-                    record_recipe(runner.journal, problem, names, recipe, {})
-                return searches
-
-            found = self._for_each(runner, tune_problem, problems)
+        needed = [(method, method.stages_up_to(own)) for method, own in chosen]
+        with self._session(problems, needed, {own.name for _, own in chosen}) as runner:
+            found = self._for_each(runner, lambda problem: tune(runner, problem, chosen), problems)
         searches = list({search.key: search for some in found for search in some}.values())
         method, own = chosen[0]
         later = method.stages[method.stages.index(own) + 1 :] if own in method.stages else []
@@ -138,15 +112,7 @@ class Study:
 
         problem = self._problems()[0][0]
         own = selection.to_tune(stage, problem)[0][1]
-        records = [
-            r for r in Journal(self.folder).searches.values() if r.stage == own.name and r.usable()
-        ]
-        if not (records := [r for r in records if own.tags(problem).items() <= r.tags.items()]):
-            raise InputError(
-                f"{self.folder} has no search of {stage} with these options. Tune it first."
-            )
-        comparable = [record for record in reversed(records) if record.slot == records[-1].slot]
-        return as_optuna_study(min(comparable, key=lambda record: record.rank(record.usable()[0])))
+        return as_optuna_study(best_record(Journal(self.folder), own, problem))
 
     def trainable(self, stage: str) -> tuple[Any, dict[str, Any]]:
         """A stage as a Ray Trainable, and its `param_space`, for a `tune.Tuner` of your own.
@@ -193,35 +159,21 @@ class Study:
                 return assess(cohort, problem, candidates, horizon)
 
             assessed = self._for_each(runner, run_problem, problems)
-            names = [getattr(m, "name", m) for m in named_methods(settings.method) or asked]
-            used = {
-                "mp": ",".join(map(mp_label, settings.mps)),
-                "method": ",".join(names),
-                "scarce": first.scarce,
-                "source": first.source,
-            }
-            about = {
-                "cohort": self.name,
-                "description": cohort.describe(),
-                **facts,
-                "endpoint": cohort.endpoint,
-                "horizon": horizon,
-                "cross_validated": not settings.paper,
-                "split": summary.describe_split(cohort, settings, first.split),
-                "scaling": settings.scaling_used,
-                "most_features": {
-                    m: settings.most_features(m, m == first.scarce) for m in cohort.modalities
-                },
-                "methods": dict(sorted(described.items())),
-                "searches": sorted(
-                    k
-                    for k, trials in runner.executor.completed.items()
-                    if isinstance(trials, Search)
-                ),
-                "versions": versions(),
-                "promoted": {mp_label(mp): promoted[mp] for mp in settings.mps if mp in promoted},
-                "settings": settings.shareable() | used,
-            }
+            completed = runner.executor.completed.items()
+            about = (
+                facts
+                | self._about(first, asked)
+                | {
+                    "horizon": horizon,
+                    "methods": dict(sorted(described.items())),
+                    "searches": sorted(
+                        key for key, trials in completed if isinstance(trials, Search)
+                    ),
+                    "promoted": {
+                        mp_label(mp): promoted[mp] for mp in settings.mps if mp in promoted
+                    },
+                }
+            )
             results = collect(assessed, settings.folds, about)
             results.models = {
                 mp: self.folder / own["folder"] for mp, own in results.about["promoted"].items()
@@ -232,6 +184,25 @@ class Study:
             results.report = write_report(self.folder, published)
         self._progress.say(summary.of_results(self._heading(), results))
         return results
+
+    def _about(self, problem: Problem, asked: list[Method]) -> dict[str, Any]:
+        """What results keep of the cohort and the options."""
+        settings, cohort, scarce = self.settings, self.cohort, problem.scarce
+        names = [
+            getattr(method, "name", method) for method in named_methods(settings.method) or asked
+        ]
+        used = {"mp": ",".join(map(mp_label, settings.mps)), "method": ",".join(names)}
+        return {
+            "cohort": self.name,
+            "description": cohort.describe(),
+            "endpoint": cohort.endpoint,
+            "cross_validated": not settings.paper,
+            "split": summary.describe_split(cohort, settings, problem.split),
+            "scaling": settings.scaling_used,
+            "most_features": {m: settings.most_features(m, m == scarce) for m in cohort.modalities},
+            "versions": versions(),
+            "settings": settings.shareable() | used | {"scarce": scarce, "source": problem.source},
+        }
 
     def _problems(self) -> list[list[Problem]]:
         """For each split, a problem for each missing share. Nothing is scaled until it is used."""

@@ -97,5 +97,11 @@ class Method(ABC):
         """The stages whose trials become the model."""
         return self.stages[-1:]
 
+    def stages_up_to(self, stage: Stage) -> list[Stage]:
+        """What must be searched for `stage`, which comes last."""
+        if stage is self.joint:
+            return [*filter(None, [stage.upstream]), stage]
+        return list(self.stages[: self.stages.index(stage) + 1])
+
     def all_stages(self) -> list[Stage]:
         return [*self.stages, *filter(None, [self.joint])]

@@ -77,7 +77,7 @@ def write_report(study: Path | None, folder: Path) -> Path:
     paths = [folder / REPORT, *([study / REPORT] if study else [])]
     _write(
         paths,
-        title="did the incomplete patients help?",
+        title="did the other data help?",
         about=results.about,
         answers=[
             (share, *answer(results, label))

@@ -19,6 +19,7 @@ METRIC_NAMES = {
     "val_cm": "L_CM",
     "val_reconstruction": "error",
     "val_nll": "log loss",
+    "leave_one_out_nll": "log loss",
 }
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from dacmva.data.cohort import display_name
+from dacmva.evaluation.inference import LEVEL
 from dacmva.report.markdown import p_value
 from dacmva.report.tables import how_uncertain
 from dacmva.search.choices import SAMPLERS, SCHEDULERS
@@ -24,7 +25,7 @@ def lead_method(results: Results, mp: str) -> str:
 
 
 def answer(results: Results, mp: str) -> tuple[str, str]:
-    """Did the incomplete patients help? A headline, and the evidence for it."""
+    """Did it help to learn from more than the scarce modality? A headline, and its evidence."""
     name, scarce = lead_method(results, mp), scarce_name(results.about)
     methods = results.about["methods"]
     rival = methods[name]["control"]
@@ -46,11 +47,13 @@ def answer(results: Results, mp: str) -> tuple[str, str]:
     pair = pairs.iloc[0]
     sign = 1 if pair["first"] == name else -1
     gain, (low, high) = sign * pair["estimate"], sorted(sign * pair[["low", "high"]])
-    verb = "helped" if low > 0 else "did harm" if high < 0 else "made no clear difference"
+    verb = "helped" if gain > 0 else "did harm"
+    verb = verb if pair["p_holm"] < 1 - LEVEL else "made no clear difference"
     ours, theirs = (results.score(method, mp=mp) for method in (name, rival))
     evidence = (
-        f"With them, {name} reaches a C_td of {ours['estimate']:.3f} on {ours['patients']:,} test "
-        f"patients; on real {scarce} alone, {rival} reaches {theirs['estimate']:.3f}. The 95% "
+        f"From {scarce}, {name} reaches a C_td of {ours['estimate']:.3f} on {ours['patients']:,} "
+        f"test patients; trained on real {scarce} alone, {rival} reaches "
+        f"{theirs['estimate']:.3f}. The 95% "
         f"interval of the difference is {low:+.3f} to {high:+.3f} (p = {p_value(pair['p'])}; "
         f"{p_value(pair['p_holm'])} after Holm's adjustment)."
     )
@@ -61,7 +64,7 @@ def answer(results: Results, mp: str) -> tuple[str, str]:
             f" The group alone gives {results.score(by_group, mp=mp)['estimate']:.3f}, and "
             f"within groups {name} gives {results.score(name, 'ctd_within', mp)['estimate']:.3f}."
         )
-    return f"The patients without {scarce} {verb}: C_td {gain:+.3f}.", evidence
+    return f"Learning from more than {scarce} {verb}: C_td {gain:+.3f}.", evidence
 
 
 def methods_paragraph(results: Results, searches: list[SearchRecord]) -> str:

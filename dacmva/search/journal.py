@@ -160,7 +160,8 @@ class Journal:
 
 def search_title(stage: str, tags: dict[str, str]) -> str:
     mp = f"mp {tags['mp']}" if tags.get("mp", "none") != "none" else None
-    return " ".join(dict.fromkeys(filter(None, (stage, tags.get("method"), mp, tags.get("fold")))))
+    method = None if stage.startswith(tags.get("method", "")) else tags["method"]
+    return " ".join(filter(None, (stage, method, mp, tags.get("fold"))))
 
 
 def read_events(path: Path, offset: int = 0) -> Iterator[tuple[Event, int]]:

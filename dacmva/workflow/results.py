@@ -1,7 +1,7 @@
 """A study's results as tidy tables, put together from its problems' assessments."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,10 @@ COLUMNS = {
     "latents": ["mp", "modality", "group", "x", "y"],
     "folds": ["mp", "fold", "method", "metric", "estimate"],
 }
+# A t interval over folds can pass a metric's bounds, which are 0 and 1 unless they stand here.
+RANGES = {"l_cm": (0, np.inf), "feature_r2": (-np.inf, 1)} | dict.fromkeys(
+    ("rho_means", "rho_prior", "feature_correlation"), (-1, 1)
+)
 TABLES = ("patients", "choices", *COLUMNS)
 
 Row = dict[str, Any]
@@ -137,7 +141,8 @@ def _estimates(cells: list[Assessment], folds: int | None, kind: str, column: st
         samples = [card.get(name, {}).get((metric, part), "no patients") for card in cards]
         patients = sum(cell.scored.get((kind, name), 0) for cell in cells[:folds])
         about = {column: name, "metric": metric, "part": part, "patients": patients}
-        yield about | asdict(_combine(samples, folds))
+        found, (least, most) = _combine(samples, folds), RANGES.get(metric, (0, 1))
+        yield about | asdict(replace(found, low=max(found.low, least), high=min(found.high, most)))
 
 
 def _differences(cells: list[Assessment], folds: int | None) -> Iterator[Row]:

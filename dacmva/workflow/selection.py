@@ -65,8 +65,8 @@ def to_tune(name: str, problem: Problem) -> list[tuple[Method, Stage]]:
 
 
 def searched_so_far(study: Path, settings: Settings) -> list[Method]:
-    """The methods whose last stage the study has searched at these missing shares. Failing that,
-    one method for each earlier stage that it has.
+    """The methods whose last stage the study has searched at these missing shares, and one
+    method for each earlier stage that none of those has.
     """
     mps, records = set(map(mp_label, settings.mps)), Journal(study).searches.values()
     tuned = {(r.stage, r.tags.get("method")) for r in records if r.tags.get("mp") in mps}
@@ -77,5 +77,6 @@ def searched_so_far(study: Path, settings: Settings) -> list[Method]:
         if any((s.name, s.method) in tuned for s in (*m.final_stages(), *filter(None, [m.joint])))
     ]
     beside = {name for method in ready for name in method.compared_with if name != method.name}
-    begun = {stage: m for m in methods for stage in m.stages if (stage.name, stage.method) in tuned}
-    return [method for method in ready if method.name not in beside] or list(begun.values())
+    begun = {s: m for m in methods for s in m.stages if (s.name, s.method) in tuned}
+    ready += [m for stage, m in begun.items() if not any(stage in own.stages for own in ready)]
+    return resolve([method for method in ready if method.name not in beside])
