@@ -11,10 +11,11 @@ auto-network: # the settings are those of survival.yaml
   network: halving
   layers: {low: 1, high: 3, start: 2}
   width: 64
+  proportional: {choices: [false, true], start: false}
   dropout: {low: 0.2, high: 0.5, start: 0.3}
   batch_size: 8
   learning_rate: {low: 7.0e-4, high: 2.0e-3, log: true, start: 1.0e-3}
-  weight_decay: {low: 0.2, high: 2, log: true, start: 0.5}
+  weight_decay: {low: 0.3, high: 4, log: true, start: 0.5}
   bs_ov: 64
   gamma: {low: 0.2, high: 1.0, start: 0.5}
   t: 1.0e+8

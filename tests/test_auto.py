@@ -28,6 +28,7 @@ from dacmva.methods.problem import Problem
 from dacmva.models.fusion import Fusion
 from dacmva.models.model import Profiles
 from dacmva.settings import Settings
+from tests.support import command
 
 
 @pytest.fixture(autouse=True)
@@ -308,3 +309,20 @@ def test_a_fold_sees_neither_the_outcomes_nor_the_scarce_values_that_it_holds_ou
     for fold, same in enumerate([True, False]):
         pairs = zip(results[0][fold], results[1][fold], strict=True)
         assert [np.array_equal(*pair) for pair in pairs] == [same] * 3
+
+
+@pytest.mark.slow
+def test_the_standard_search_gives_an_ensemble_that_its_recipe_retrains(tmp_path):
+    cohort, options = gappy_cohort(), {"test_fraction": 0, "quiet": True}
+    study = dacmva.Study(cohort, tmp_path / "searched", trials=3, epochs=6, **options)
+    first = dacmva.Model.load(study.run().models["none"])
+    assert len(first.networks["searched"].layers[0].networks) > 3
+    command("best", tmp_path / "searched", "--out", tmp_path / "best.yaml")
+    assert "auto-network" in (tmp_path / "best.yaml").read_text()
+    again = dacmva.Study(cohort, tmp_path / "again", space=tmp_path / "best.yaml", **options).run()
+    models = first, dacmva.Model.load(again.models["none"]), fit_auto_here(problem_of(cohort))
+    searched, retrained, quick = (
+        predicted(m, cohort, cohort["rna"].patients, "rna").risk(5) for m in models
+    )
+    np.testing.assert_allclose(retrained, searched, atol=1e-3)
+    assert 0.9 < np.corrcoef(searched, quick)[0, 1] < 1 - 1e-6

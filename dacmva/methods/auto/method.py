@@ -8,10 +8,12 @@ import numpy as np
 from dacmva.data.cohort import display_name
 from dacmva.evaluation.bootstrap import resample_counts
 from dacmva.evaluation.inference import bootstrap_difference
+from dacmva.evaluation.stacking import stack
+from dacmva.evaluation.validation import ValidationScorer
 from dacmva.methods.auto.stages import INPUTS, OVERSAMPLED, STUDENT, UNTAUGHT, inputs_of, is_taught
 from dacmva.methods.auto.trainers import InputsTrainer
 from dacmva.methods.base import Fitted, Method
-from dacmva.methods.ensemble import best_of, describe_ensemble, ensemble_of, recipe_of
+from dacmva.methods.ensemble import Chosen, best_of, describe_ensemble, ensemble_of, recipe_of
 from dacmva.methods.imputer import RidgeImputation
 from dacmva.methods.problem import Problem
 from dacmva.methods.stage import Runner, Stage
@@ -19,9 +21,10 @@ from dacmva.models.fusion import Fusion
 from dacmva.models.model import Model
 from dacmva.models.network import Layer, Network
 from dacmva.models.routes import Member, Route
+from dacmva.search.search import Search
 from dacmva.util.arrays import Array, Arrays, derive_seed, unnest
 
-START_SHARE = 0.3  # of the ensemble, before any outcome is seen
+NETWORK_SHARE = 0.25  # of the ensemble, before any outcome is seen
 STEADYING = 0.03  # of each score's variance, added to it, since an input's two scores may be alike
 
 
@@ -86,7 +89,7 @@ def searched(problem: Problem, runner: Runner) -> Fitted:
         earlier = filter(None, (runner.earlier(stage, problem) for stage in (STUDENT, OVERSAMPLED)))
         searches = [search for search in earlier if search.settings.fixed]
         searches = searches or runner.together(lambda stage: runner.search(stage, problem), stages)
-        chosen, logits = ensemble_of(searches, problem.scorer(), START_SHARE)
+        chosen, logits = _ensemble(searches, problem.scorer())
         networks = [Network.average(one.networks("hazards")) for one in chosen]
         inputs, best = best_of(runner.search(INPUTS, problem)), chosen[0].trial
         model = build_model(
@@ -142,6 +145,25 @@ def build_model(problem: Problem, exported: Arrays, scarce_alone: Network | None
             scores["alone"], {"baseline": 1.0}, covariance.tolist(), signal.tolist(), scores["part"]
         ),
     )
+
+
+def _ensemble(searches: list[Search], scorer: ValidationScorer) -> tuple[list[Chosen], Array]:
+    """Each search's best trials, and then the two searches, averaged by out-of-fold likelihood.
+
+    Ranked all together, a longer search could fill every place with trials of one kind.
+    """
+    if len(searches) == 1 or searches[0].settings.fixed:
+        return ensemble_of(searches, scorer)
+    kinds = ensemble_of(searches[:1], scorer), ensemble_of(searches[1:], scorer, most=2)
+    prior = np.array([1 - NETWORK_SHARE, NETWORK_SHARE])
+    shares, honest = stack(np.array([logits for _, logits in kinds]), scorer, prior, 1)
+    chosen = [
+        replace(one, share=share * one.share)
+        for (trials, _), share in zip(kinds, shares.tolist(), strict=True)
+        for one in trials
+        if share
+    ]
+    return sorted(chosen, key=lambda one: -one.share), honest
 
 
 def _sources(problem: Problem) -> str:

@@ -23,7 +23,7 @@ from dacmva.search.space_file import shipped
 from dacmva.util.arrays import Array, Arrays, digest
 
 TRAINERS = "dacmva.methods.auto.trainers"
-TRIALS = 6  # of each search, at the standard budget
+TRIALS = 8  # of each search, at the standard budget
 ONCE: Mapping[str, Budget] = dict.fromkeys(("quick", "standard", "paper"), Budget(1))
 
 
