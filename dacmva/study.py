@@ -188,7 +188,7 @@ class Study:
     def _about(self, problem: Problem, asked: list[Method]) -> dict[str, Any]:
         """What results keep of the cohort and the options."""
         settings, cohort, scarce = self.settings, self.cohort, problem.scarce
-        names = [
+        names: list[Any] = [
             getattr(method, "name", method) for method in named_methods(settings.method) or asked
         ]
         used = {"mp": ",".join(map(mp_label, settings.mps)), "method": ",".join(names)}

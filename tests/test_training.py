@@ -310,3 +310,9 @@ def test_architectures_are_the_papers():
     assert halving(200, 4, 32) == [200, 100, 64, 64]
     widths, normed = survival_hidden("multisurv", 1, 1)
     assert (widths, normed) == ([2048, 1024, 512, 2048, 1024, 512, 512], [0, 1, 3, 4, 5])
+
+
+def test_a_refit_stops_at_the_chosen_epoch_and_is_not_judged_again():
+    data = trainer_data()["vae"] | {"last_epoch": np.array(50), "refit": np.array(True)}
+    result = finish(make("vae", epochs=60, data=data, kl_weight=50)).result(0)
+    assert (result.metrics["epoch"], result.flaw) == (50, None) and result.metrics["val_kl"] < 0.01

@@ -12,7 +12,7 @@ from dacmva.workflow.runner import StudyRunner
 
 
 def tune(runner: StudyRunner, problem: Problem, chosen: list[tuple[Method, Stage]]) -> list[Search]:
-    """Search each method's stage, and note for `dacmva best` the best trials of the study so far."""
+    """Search each method's stage, and note the study's best trials for `dacmva best`."""
     jobs = [(stage, problem.with_mp(None) if m.unmasked else problem) for m, stage in chosen]
     searches = runner.together(lambda job: runner.search(*job), jobs)
     rivals = [(method, stage) for method, stage in chosen if not method.baseline]
@@ -33,6 +33,6 @@ def best_record(journal: Journal, stage: Stage, problem: Problem) -> SearchRecor
     own = [r for r in records if r.stage == stage.name and tags <= r.tags.items() and r.usable()]
     if not own:
         raise InputError(
-            f"{journal.path.parent} has no search of {stage.name} with these options. Tune it first."
+            f"{journal.path.parent} has no search of {stage.name} with these options. Run `tune`."
         )
     return next(iter(journal.best_in(own[-1].slot)), own[-1])

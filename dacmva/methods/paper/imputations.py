@@ -26,6 +26,7 @@ class SearchedImputation(Imputation):
 
             def data() -> Arrays:
                 last = {"last_epoch": np.array(int(best.trial.metrics["epoch"]))}
+                last["refit"] = np.array(True)
                 return self.stage.data_for(problem, folds, search.upstream) | last
 
             again, key = (

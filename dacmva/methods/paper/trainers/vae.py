@@ -48,6 +48,8 @@ class VaeTrainer(EncoderDecoderTrainer):
         return (metrics["val_reconstruction"],)
 
     def flaw(self, trial: int) -> str | None:
+        if "refit" in self.data:  # the search has judged this configuration already
+            return None
         kl = min(self.kept[trial]["val_kl"], self.latest[trial]["val_kl"])
         return "collapsed" if kl < COLLAPSED_KL else None
 
