@@ -22,7 +22,7 @@ if __name__ == "__main__":
             "-m",
             "tests.drive",
             folder,
-            '{"scheduler": "asha"}',
+            '{"scheduler": "asha", "sampler": "tpe"}',
             "{}",
             str(TRIALS),
             "6",

@@ -41,20 +41,23 @@ def normal(*shape):
     return RNG.standard_normal(shape, np.float32)
 
 
+def split(rows):
+    numbers = {"train_rows": np.arange(rows)[None], "held_rows": np.arange(50)[None]}
+    return numbers | {"binary": np.array(False)}
+
+
 def survival_data(features, rows=440, pool=4000):
-    count = rows + pool
+    count, grid = rows + pool, TimeGrid.yearly()
     years, event = RNG.exponential(4, count), RNG.random(count) < 0.35
-    at_risk, died = TimeGrid.yearly().targets(years, event)
-    scored = np.arange(count) < 50
-    x = normal(count, features)
-    data = {"x": x, "at_risk": at_risk, "died": died, "real": np.array(rows)}
-    data |= {"validation": x[scored], "edges": TimeGrid.yearly().edges}
-    return data | ValidationScorer.inputs(years, event, ~scored, scored, guard=False)
+    at_risk, died = grid.targets(years, event)
+    fold = np.where(np.arange(count) < 50, 0, -1)
+    data = {"x": normal(count, features), "at_risk": at_risk, "died": died} | split(rows)
+    data |= {"pool_rows": np.arange(rows, count)[None]}
+    return data | ValidationScorer.inputs(years, event, fold < 0, fold, grid)
 
 
 def cross_modal_data(features, rows=440):
-    data = {"train": normal(rows, features), "validation": normal(50, features)}
-    data |= {"train_a.32": normal(rows, 64), "validation_a.32": normal(50, 64)}
+    data = {"x": normal(rows, features), "posterior_a.32": normal(rows, 64)} | split(rows)
     return data | {"paired": np.ones(rows, np.float32)}
 
 
@@ -65,7 +68,7 @@ def operations(network, rows, scored=0, first=True):
 
 
 def step(trainer):
-    rows = trainer.streams.batches(trainer.rows, trainer.batch_size)[0]
+    rows = trainer.train_rows[:, : trainer.batch_size]
     return lambda: trainer.train_batch(rows, 0.1)
 
 
@@ -78,7 +81,7 @@ def adam_step(trainer):
 
 def against_the_floor():
     square = torch.rand(2048, 2048, device=DEVICE)
-    a = VaeTrainer({"train": normal(440, 5000), "validation": normal(50, 5000)}, {}, [0], 9, DEVICE)
+    a = VaeTrainer({"x": normal(440, 5000)} | split(440), {}, [0], 9, DEVICE)
     b = CrossModalTrainer(cross_modal_data(1000), {}, [0], 9, DEVICE)
     stages = {
         "vae-a": (a, operations(a.encoder, 32) + operations(a.decoder, 32, first=False)),

@@ -34,8 +34,24 @@ def test_a_stored_cohort_and_model_predict_as_they_did(stored, method):
 def test_a_stored_study_opens_whole(stored):
     study = stored / "study"
     records = {record.stage: record for record in Journal(study).searches.values()}
-    assert set(records) == {"vae-a", "vae-b", "survival", "promotion", "fit"}
+    assert {"vae-a", "vae-b", "survival"} < set(records)
+    assert all(record.title in status(study) for record in records.values())
     best = records["vae-b"].usable()[0]
     assert Storage(str(study / "storage")).read(f"weights/{best.search}-{best.number}")
     assert "idle" in status(study)
-    assert "cm-vae-ov" in report(study)[0].read_text()
+    page = report(study)[0].read_text()
+    assert "The search of survival cm-vae-ov mp 50" in page and "Learning from more than B" in page
+    (folder,) = study.glob("results/*")
+    assert 0 < dacmva.Results.load(folder).score("cm-vae-ov")["estimate"] < 1
+
+
+def test_a_format_1_study_goes_on_and_keeps_its_model_and_results(tmp_path):
+    stored = shutil.copytree(ROOT / "tests/fixtures/format-1", tmp_path / "stored")
+    study = stored / "study"
+    shutil.copytree(study / "mp50/methods/auto", study / "mp50/model")
+    before = {f: f.read_bytes() for f in study.glob("results/*/*")}
+    weights = (study / "mp50/model/weights.safetensors").read_bytes()
+    dacmva.Study(stored / "cohort", study, mp=50, budget="quick", quiet=True).run()
+    assert before == {file: file.read_bytes() for file in before}
+    (kept,) = study.glob("mp50/replaced/*/weights.safetensors")
+    assert kept.read_bytes() == weights
