@@ -28,6 +28,7 @@ VARIANTS = {
     "no imputed rows": {"real_share": 1},
     "no imputer error": {"noise": 0},
     "nothing beyond the teacher": {"missed_variance": 1e-9},
+    "no plain model": {"plain_share": 0},
     "no smooth part": {"linear": 2e6, "additive": 1e6},
     "no additive part": {"additive": 0},
     "no linear part": {"linear": 0},

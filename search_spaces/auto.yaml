@@ -7,6 +7,7 @@ auto: # the closed form
   noise: {low: 0.3, high: 0.7, start: 0.5} # how much of the imputer's error the imputed rows carry
   real_share: {low: 0.1, high: 0.3, start: 0.2} # the real rows' least share of the weight
   missed_variance: {low: 0.3, high: 1.5, log: true, start: 0.8} # of the risk that no teacher sees
+  plain_share: {low: 0, high: 0.4, start: 0.15} # the least weight of the model without a teacher
 auto-network: # the settings are those of survival.yaml
   network: halving
   layers: {low: 1, high: 3, start: 2}

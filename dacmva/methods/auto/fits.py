@@ -99,6 +99,9 @@ class Prior:
     variance: float
     doubt: float
 
+    def log_density(self, variances: Array) -> Array:
+        return -0.5 * (np.log(variances / self.variance) / self.doubt) ** 2
+
 
 LEVEL, TREND = Prior(0.5, 2), Prior(0.04, 1.5)
 ADDED_LEVEL, ADDED_TREND = Prior(0.4, 1), Prior(0.02, 1)  # beyond what other inputs have said
@@ -126,9 +129,7 @@ def hazard_ridge(
         if own_baseline:
             logits += outcomes.baseline(logits)
         slope, curvature = outcomes.derivatives(logits, shape)
-        if (
-            own_baseline
-        ):  # the baseline absorbs the mean, with each patient counting by their curvature
+        if own_baseline:  # it absorbs the mean, in which a patient counts by their curvature
             centred = z - curvature @ z / curvature.sum()
         response = slope + curvature * (centred @ weights)
         rooted = centred * np.sqrt(curvature)[:, None]
@@ -136,9 +137,7 @@ def hazard_ridge(
         strengths, moments = strengths.clip(0)[:, None], axes.T @ (centred.T @ response)
         inverses = 1 / (strengths + 1 / VARIANCES)
         evidence = moments**2 @ inverses - np.log1p(strengths * VARIANCES).sum(axis=0)
-        inverse = inverses @ softmax(
-            0.5 * (evidence - (np.log(VARIANCES / prior.variance) / prior.doubt) ** 2)
-        )
+        inverse = inverses @ softmax(0.5 * evidence + prior.log_density(VARIANCES))
         step = axes @ (inverse * moments) - weights
         change = centred @ step
         weights = weights + step * min(1, 3 / (np.abs(change).max() * np.abs(shape).max() + 1e-9))
@@ -176,8 +175,7 @@ def matching_baseline(offset: Array, logits: Array) -> Array:
         for _ in range(8):
             spared = expit(-own - baseline[interval])
             excess = np.mean(alive * spared) - wanted[interval]
-            baseline[interval] += np.clip(
-                excess / (np.mean(alive * spared * (1 - spared)) + 1e-12), -1, 1
-            )
+            slope = np.mean(alive * spared * (1 - spared)) + 1e-12
+            baseline[interval] += np.clip(excess / slope, -1, 1)
         alive = alive * expit(-own - baseline[interval])
     return baseline

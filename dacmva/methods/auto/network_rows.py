@@ -6,7 +6,7 @@ from scipy.special import expit
 from dacmva.methods.auto.fits import Outcomes
 from dacmva.methods.auto.student import Teacher
 from dacmva.methods.network_stage import row_numbers
-from dacmva.util.arrays import Arrays, spaced
+from dacmva.util.arrays import Array, Arrays, spaced
 
 OUTCOME_SHARE = 0.3  # of a target; the rest is the teacher's hazard
 MOST_POOL = 4000  # more than a trial's steps can use
@@ -17,47 +17,35 @@ def network_rows(data: Arrays) -> Arrays:
     """From `StudentTrainer`'s data to `SurvivalTrainer`'s. Each fold has its own teacher, so it has
     its own copy of the real rows, its own imputed pool, and then the rows that it holds out.
     """
-    has, columns, everyone = (
-        data["has"],
-        data["columns"],
-        Outcomes.of(data["at_risk"], data["died"]),
-    )
-    place, blocks = np.cumsum(has) - 1, []
+    x, targets, roles = [], [], []
+    has, place = data["has"], np.cumsum(data["has"]) - 1
     for fold, train in enumerate(data["train"][:-1]):
-        teacher, outcomes = Teacher(columns, data["scores"][fold]), everyone.only(train)
+        outcomes = Outcomes.of(data["at_risk"], data["died"]).only(train)
+        teacher = Teacher(data["columns"], data["scores"][fold])
         real, held = np.flatnonzero(has & train), np.flatnonzero(data["fold"] == fold)
         pool = spaced(np.flatnonzero(teacher.has & outcomes.known), MOST_POOL)
         imputer = teacher.imputer(has & train, data["x"][place[real]])
-        # A patient without an outcome gets the average follow-up and the teacher's hazards.
-        at_risk = np.where(
-            outcomes.known[:, None], outcomes.at_risk, outcomes.at_risk[outcomes.known].mean(axis=0)
-        )
-        own = np.where(teacher.has, OUTCOME_SHARE, 1)[:, None] * outcomes.known[:, None]
-        died = own * outcomes.died + (1 - own) * at_risk * expit(outcomes.logits(teacher.scores))
-        for role, rows, x in (
-            ("train_rows", real, data["x"][place[real]]),
-            ("pool_rows", pool, columns[pool] @ imputer.weights + imputer.bias),
-            ("held_rows", held, data["x"][place[held]]),
-        ):
-            blocks.append(
-                (
-                    np.full(len(rows), f"{role}.{fold}"),
-                    x.astype(np.float32),
-                    at_risk[rows],
-                    died[rows],
-                )
-            )
-    labels, *values = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
-    found = {
-        name: v.astype(np.float32, copy=False)
-        for name, v in zip(("x", "at_risk", "died"), values, strict=True)
+        imputed = (teacher.columns[pool] @ imputer.weights + imputer.bias).astype(np.float32)
+        x += [data["x"][place[real]], imputed, data["x"][place[held]]]
+        targets.append(_targets(outcomes, teacher)[:, np.concatenate([real, pool, held])])
+        roles.append(np.repeat(3 * fold + np.arange(3), [len(real), len(pool), len(held)]))
+    at_risk, died = np.concatenate(targets, axis=1, dtype=np.float32)
+    masks = np.concatenate(roles) == np.arange(3 * len(roles))[:, None]
+    real, pool, held = (row_numbers(masks[role::3]) for role in range(3))
+    return {
+        "x": np.concatenate(x),
+        "at_risk": at_risk,
+        "died": died,
+        "train_rows": np.tile(real, max(1, round(LEAST_EPOCH / real.shape[1]))),
+        "pool_rows": pool,
+        "held_rows": held,
     }
-    for role in ("train_rows", "pool_rows", "held_rows"):
-        found[role] = row_numbers(
-            np.array([labels == f"{role}.{fold}" for fold in range(len(data["train"]) - 1)])
-        )
-    return found | {
-        "train_rows": np.tile(
-            found["train_rows"], max(1, round(LEAST_EPOCH / found["train_rows"].shape[1]))
-        )
-    }
+
+
+def _targets(outcomes: Outcomes, teacher: Teacher) -> Array:
+    """`at_risk` and `died`. Without an outcome, the average follow-up and the teacher's hazards."""
+    known = outcomes.known[:, None]
+    at_risk = np.where(known, outcomes.at_risk, outcomes.at_risk[outcomes.known].mean(axis=0))
+    expected = at_risk * expit(outcomes.logits(teacher.scores))
+    share = np.where(teacher.has[:, None], OUTCOME_SHARE, 1) * known
+    return np.array([at_risk, share * outcomes.died + (1 - share) * expected])

@@ -15,3 +15,4 @@ class StudentSettings(StageSettings):
     noise: float = Field(default=0.5, ge=0)
     real_share: float = Field(default=0.2, ge=0, le=1)
     missed_variance: float = Field(default=0.8, gt=0)
+    plain_share: float = Field(default=0.15, ge=0, le=1)

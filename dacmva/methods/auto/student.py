@@ -21,10 +21,8 @@ from dacmva.util.arrays import Array
 
 PENALTIES = np.geomspace(1e-2, 1e3, 11)  # of a ridge on columns whose variances sum to 1
 FEWEST_PAIRS = 5
-LEAST_SHARE = 0.05  # a plain hazard model with less is not worth fitting
 LARGE_COLUMN = 0.05  # a share of the variance, past which a column is no likelier to matter
 MISSED_DOUBT = 0.75
-MOST_STRETCH = 3
 
 
 @dataclass(frozen=True)
@@ -92,14 +90,12 @@ def learn_student(
     of those patients counts. Without a teacher, or with too few pairs, it is all that there is.
     """
     logits, own = outcomes.logits(teacher.scores), outcomes[one.has]
-    share = (own.known.sum() / max(1, outcomes.known.sum())) ** 2
-    if share == 1 or (teacher.has & one.has).sum() < FEWEST_PAIRS:
-        score = plain or from_outcomes(one.z, own)
-    else:
-        score = _from_imputations(one, outcomes, teacher, logits, settings)
-        score += _missed(one, own, teacher, logits[one.has], settings)
-        if share >= LEAST_SHARE:
-            score = score * (1 - share) + (plain or from_outcomes(one.z, own)) * share
+    score = plain or from_outcomes(one.z, own)
+    share = max(settings.plain_share, (own.known.sum() / max(1, outcomes.known.sum())) ** 2)
+    if share < 1 and (teacher.has & one.has).sum() >= FEWEST_PAIRS:
+        taught = _from_imputations(one, outcomes, teacher, logits, settings)
+        taught += _missed(one, own, teacher, logits[one.has], settings)
+        score = score * share + taught * (1 - share)
     # Those who have the input may be sicker than the rest, and the teacher knows by how much.
     shift = teacher.scores[one.has].mean(axis=0) - score.held_out.mean(axis=0)
     score = Score(score.weights, score.bias + shift, score.held_out + shift)
@@ -120,17 +116,13 @@ def _from_imputations(
     imputed -= weights @ imputed
     real, errors = (rows[paired] - rows[paired].mean(axis=0) for rows in (one.z, errors))
     rooted, pairs = imputed * np.sqrt(weights)[:, None], len(real)
-    taught = teacher.scores[one.has][paired]
     share = max(settings.real_share, pairs / teacher.has.sum())
     # Adding the imputer's errors to the imputed rows would, on average, add their covariance.
     gram = (1 - share) * (rooted.T @ rooted + settings.noise * errors.T @ errors / pairs)
     gram += (share * real.T @ real + settings.penalty * np.eye(len(gram))) / pairs
     moments = (1 - share) * imputed.T @ responses
-    moments += share * real.T @ taught / pairs
+    moments += share * real.T @ teacher.scores[one.has][paired] / pairs
     solved = np.linalg.solve(gram, moments)
-    # A weak imputer leaves the scores too narrow, so they are stretched to fit the teacher's.
-    level = real @ solved[:, 0]
-    solved *= np.clip(level @ taught[:, 0] / (level @ level + 1e-12), 1, MOST_STRETCH)
     return Score(solved, np.zeros(2), one.z @ solved)
 
 

@@ -43,14 +43,8 @@ class View:
         parts = []
         for part in self.parts.values():
             *body, last = part.layers
-            parts.append(
-                Network(
-                    (
-                        *body,
-                        Layer(last.weight @ weights, last.bias @ weights + bias / len(self.parts)),
-                    )
-                )
-            )
+            head = Layer(last.weight @ weights, last.bias @ weights + bias / len(self.parts))
+            parts.append(Network((*body, head)))
         return Network.average(parts, [1.0] * len(parts))
 
 
@@ -96,12 +90,10 @@ def _leading_axes(x: Array, most: int) -> Layer:
     """The projection on the leading principal axes, scaled so that their variances sum to 1."""
     mean = x.mean(axis=0)
     centred, wide = x - mean, x.shape[1] > len(x)
-    strengths, axes = _leading_eigenvectors(
-        centred @ centred.T if wide else centred.T @ centred, most
-    )
-    weight = (centred.T @ axes / np.sqrt(strengths) if wide else axes) * np.sqrt(
-        len(x) / strengths.sum()
-    )
+    gram = centred @ centred.T if wide else centred.T @ centred
+    strengths, axes = _leading_eigenvectors(gram, most)
+    axes = centred.T @ axes / np.sqrt(strengths) if wide else axes
+    weight = axes * np.sqrt(len(x) / strengths.sum())
     return Layer(weight, -mean @ weight)
 
 
