@@ -20,7 +20,7 @@ class Learned:
     """For each input, the score to use `alone`, and its `part` of the score from every input.
 
     `covariance` is between all of those in that order. `logits` are each patient's leave-one-out
-    hazard logits, from whatever they have.
+    hazard logits from the inputs fitted in turn, which say how well the fit went.
     """
 
     alone: list[Student]
@@ -43,17 +43,16 @@ def learn(inputs: list[Input], outcomes: Outcomes, settings: StudentSettings) ->
         for one, own in zip(inputs, plain, strict=True)
     ]
     # Two ways to combine the inputs. Their errors differ, so their mean is better than either.
-    ways = zip(_in_turn(inputs, plain, outcomes), _side_by_side(inputs, plain), strict=True)
+    in_turn, scores = _in_turn(inputs, plain, outcomes), [student.score for student in alone]
+    ways = zip(in_turn, _side_by_side(inputs, scores), strict=True)
     parts = [(first + second) * 0.5 for first, second in ways]
-    covariance = score_covariance(inputs * 2, [student.score for student in alone] + parts)
-    whole = np.sum(
-        [one.for_everyone(p.held_out) for one, p in zip(inputs, parts, strict=True)], axis=0
-    )
+    covariance = score_covariance(inputs * 2, scores + parts)
     # Wider scores need a baseline further from the life table. Each part brings its share of that.
     explained = covariance[len(inputs) :, len(inputs) :].sum(axis=0)
-    shift = outcomes.baseline(whole @ outcomes.shapes) - outcomes.life_table
+    shift = outcomes.baseline(_summed(inputs, parts) @ outcomes.shapes) - outcomes.life_table
     baselines = outcomes.life_table + np.outer(explained / explained.sum(), shift)
-    return Learned(alone, list(map(Student, parts, baselines)), covariance, outcomes.logits(whole))
+    logits = outcomes.logits(_summed(inputs, in_turn))
+    return Learned(alone, list(map(Student, parts, baselines)), covariance, logits)
 
 
 def teaching_columns(student: Input, inputs: list[Input], outcomes: Outcomes) -> Array:
@@ -93,15 +92,20 @@ def _in_turn(inputs: list[Input], plain: list[Score], outcomes: Outcomes) -> lis
     return fits
 
 
-def _side_by_side(inputs: list[Input], plain: list[Score]) -> list[Score]:
-    """Each input's own fit, weighed so that what several of them say counts once.
+def _side_by_side(inputs: list[Input], scores: list[Score]) -> list[Score]:
+    """Each input's score alone, weighed so that what several of them say counts once.
 
     A calibrated score's covariance with the truth is its own variance, so no outcome is needed.
     """
-    covariance = score_covariance(inputs, plain)
+    covariance = score_covariance(inputs, scores)
     variances = covariance.diagonal()
     shares = np.linalg.solve(covariance + STEADYING * np.diag(variances), variances)
-    return [score * share for score, share in zip(plain, shares, strict=True)]
+    return [score * share for score, share in zip(scores, shares, strict=True)]
+
+
+def _summed(inputs: list[Input], scores: list[Score]) -> Array:
+    pairs = zip(inputs, scores, strict=True)
+    return np.sum([one.for_everyone(score.held_out) for one, score in pairs], axis=0)
 
 
 def score_covariance(inputs: list[Input], scores: list[Score]) -> Array:
