@@ -36,7 +36,7 @@ def network_rows(data: Arrays) -> Arrays:
         "x": np.concatenate(x),
         "at_risk": at_risk,
         "died": died,
-        "train_rows": np.tile(real, max(1, round(LEAST_EPOCH / real.shape[1]))),
+        "train_rows": np.tile(real, max(1, round(LEAST_EPOCH / len(real[0])))),
         "pool_rows": pool,
         "held_rows": held,
     }
