@@ -42,9 +42,9 @@ def test_the_report_opens_offline_and_leads_with_the_answer(grid, page, tmp_path
     expect(page.locator(".answer").first).to_contain_text(
         f"{results.score(method, mp=80)['estimate']:.3f}"
     )
-    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 10
+    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 14
     for suffix in ("svg", "png"):
-        assert len(list(results.folder.glob(f"figures/*.{suffix}"))) == 10
+        assert len(list(results.folder.glob(f"figures/*.{suffix}"))) == 14
     assert "sim000" not in (study.folder / "report.html").read_text()
 
 

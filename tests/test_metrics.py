@@ -138,8 +138,8 @@ def test_within_groups_ignores_pairs_from_different_groups():
 def test_an_undefined_metric_says_why_and_the_rest_appear():
     time, event, curves = patients(0)
     card = score_survival(Sample(time, event & False, None, once(len(time)), HORIZON), curves)
-    assert card["ctd", ""] == "no death is comparable with another patient"
-    assert card["auc", ""] == "nobody dies within 3 years"
+    assert card["ctd", ""] == "no event is comparable with another patient"
+    assert card["auc", ""] == "nobody has the event within 3 years"
     assert card["ibs", ""][0] > 0
     late = score_survival(Sample(time, event, None, once(len(time)), 50), curves)
     assert late["ibs", ""] == "nobody is followed past 50 years"

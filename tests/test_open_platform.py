@@ -63,7 +63,7 @@ def test_every_method_and_stage_keeps_the_contract(method, grid, opened, cohort)
         space = runner.search_settings(stage, problem, upstream).space
         config = {name: parameter.start for name, parameter in space.items()}
         config |= {name: 2 for name in config if name.endswith("_epochs")}
-        assert stage.epoch_seconds(problem, config) > 0
+        assert 0 <= stage.epoch_seconds(problem, config) < 60
         packed = pack((stage.trainer, dict(stage.trainer_options)), ())
         data = stage.data(problem, runner, upstream)
         first, second = (make_trainer(packed, data, config, [1], 2, False, 1)[0] for _ in "ab")

@@ -14,7 +14,7 @@ from dacmva.util.arrays import Array
 
 PAIRS_PER_BLOCK = 4_000_000  # bounds memory, whatever the number of patients
 TIED_RISK = 1e-8  # as in scikit-survival
-NO_PAIRS = "no death is comparable with another patient"
+NO_PAIRS = "no event is comparable with another patient"
 
 # For some deaths against all patients: twice the credit, and how often each pair counts.
 PairRule = Callable[[Array], tuple[Array, Array]]
@@ -73,7 +73,7 @@ def _death_weights(time: Array, event: Array, counted: Array, horizon: float) ->
     """One over the chance of being uncensored, for the `counted` deaths; else 0."""
     check_follow_up(time, horizon)
     if not counted.any():
-        raise Undefined(f"nobody dies within {horizon:g} years")
+        raise Undefined(f"nobody has the event within {horizon:g} years")
     weights = np.zeros(len(time))
     weights[counted] = 1 / kaplan_meier(time, event, time[counted], censoring=True)
     return weights

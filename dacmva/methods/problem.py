@@ -283,7 +283,7 @@ class Problem:
                 f"{scored.sum()} patients to train and validate on, which is too few"
             )
         if not (self.event & self.fitting & scored).any():
-            raise self.shortage("no death among the training patients with the scarce modality")
+            raise self.shortage("no event among the training patients with the scarce modality")
 
 
 class _Memo:

@@ -71,7 +71,7 @@ def against_missing(metrics: pd.DataFrame, shares: pd.Series, methods: dict[str,
     return figure
 
 
-def risk_groups(curves: pd.DataFrame) -> Figure:
+def risk_groups(curves: pd.DataFrame, event: str) -> Figure:
     figure, (panel, below) = panels(2, 1, 6.5, 1.9, sharex=True, height_ratios=[4, 1])
     groups = list(curves.groupby("risk_group", sort=False))
     ticks = np.unique(curves["years"])[::12]
@@ -83,7 +83,7 @@ def risk_groups(curves: pd.DataFrame) -> Figure:
         )
         for _, row in curve[curve["years"].isin(ticks)].iterrows():
             below.text(row["years"], number, row["at_risk"], ha="center", va="center")
-    panel.set(ylabel="survival", ylim=(0, 1.02))
+    panel.set(ylabel=f"share free of {event}", ylim=(0, 1.02))
     panel.legend(loc="lower left")
     below.set(yticks=range(len(groups)), yticklabels=[name for name, _ in groups], xticks=ticks)
     below.set(ylim=(len(groups) - 0.4, -0.6), xlabel="years", title="number at risk")
@@ -92,8 +92,8 @@ def risk_groups(curves: pd.DataFrame) -> Figure:
     return figure
 
 
-def calibration(metrics: pd.DataFrame, horizon: float) -> Figure:
-    """For one method."""
+def calibration(metrics: pd.DataFrame, horizon: float, event: str) -> Figure:
+    """For one method. `event` is the word for what the endpoint counts."""
     predicted, observed, shares = (
         metrics[metrics["metric"] == name].set_index("part")
         for name in ("predicted_risk", "observed_risk", "d_calibration")
@@ -104,7 +104,10 @@ def calibration(metrics: pd.DataFrame, horizon: float) -> Figure:
     left.vlines(predicted["estimate"], observed["low"], observed["high"], color=COLOURS[0])
     left.plot(predicted["estimate"], observed["estimate"], "o", color=COLOURS[0])
     left.set(
-        title=f"Dead within {horizon:g} years", xlabel="predicted", ylabel="observed", ylim=(0, top)
+        title=f"Risk of {event} within {horizon:g} years",
+        xlabel="predicted",
+        ylabel="observed",
+        ylim=(0, top),
     )
     middles = np.arange(0.05, 1, 0.1)
     right.bar(middles, shares["estimate"], 0.09, color=COLOURS[5])

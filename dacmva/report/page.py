@@ -10,6 +10,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader
 from matplotlib.figure import Figure
 
+from dacmva.data.cohort import event_word
 from dacmva.errors import InputError
 from dacmva.report import outcome_figures as draw
 from dacmva.report.markdown import interval
@@ -126,7 +127,7 @@ def _write(paths: list[Path], **content: Any) -> None:
 
 def _outcomes(results: Results, mp: str, shares: pd.Series) -> Iterator[Section]:
     about, name = results.about, lead_method(results, mp)
-    scarce = scarce_name(about)
+    scarce, event = scarce_name(about), event_word(about["endpoint"])
     here = {title: table[table["mp"] == mp] for title, table in results.tables().items()}
     text = f"{about['description']} Of those not kept for testing, {shares[mp]:.1f}% lack {scarce}."
     yield Section("gaps", "The cohort and its gaps", text, draw.gaps(here["patients"], scarce))
@@ -141,9 +142,11 @@ def _outcomes(results: Results, mp: str, shares: pd.Series) -> Iterator[Section]
             yield Section("missing", "Score against missing share", "", figure)
         text = f"Kaplan-Meier curves of the test patients, in thirds of their risk by {name}."
         curves = here["risk_groups"].query("method == @name")
-        yield Section("risk_groups", "Survival by predicted risk", text, draw.risk_groups(curves))
+        yield Section(
+            "risk_groups", "Survival by predicted risk", text, draw.risk_groups(curves, event)
+        )
         text = f"For {name}, on test patients. A calibrated model lies on the dotted lines."
-        figure = draw.calibration(metrics.query("method == @name"), about["horizon"])
+        figure = draw.calibration(metrics.query("method == @name"), about["horizon"], event)
         yield Section("calibration", "Calibration", text, figure)
     if len(here["features"].dropna()):
         text = (

@@ -117,7 +117,7 @@ def of_results(study: Heading, results: Results) -> str:
             lines += [f"  {describe_config(about['config'])}"] if about.get("config") else []
             deaths = results.patients.query("mp == @mp")["validation_deaths"].max()
             if deaths < FEW_DEATHS and study.settings.paper:
-                lines.append(f"  The paper's protocol chose it on {deaths} validation deaths.")
+                lines.append(f"  The paper's protocol chose it on {deaths} validation events.")
             lines += [f"  {about['notice']}"] if about["notice"] else []
             lines.append(f"Model:   {results.models[str(mp)]}")
     if results.metrics.empty:

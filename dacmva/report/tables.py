@@ -130,8 +130,8 @@ def _details(results: Results, mp: str, rows: pd.DataFrame) -> Iterator[str]:
         )
     for metric, heading in {
         "ctd_group": "C_td in each group",
-        "predicted_risk": "Calibration: predicted deaths by the horizon, in fifths of risk",
-        "observed_risk": "Calibration: observed deaths by the horizon, in the same fifths",
+        "predicted_risk": "Calibration: predicted events by the horizon, in fifths of risk",
+        "observed_risk": "Calibration: observed events by the horizon, in the same fifths",
     }.items():
         if not (part := rows[rows["metric"] == metric]).empty:
             yield f"### {heading}"

@@ -103,6 +103,9 @@ def methods_paragraph(results: Results, searches: list[SearchRecord]) -> str:
         hiding * (settings["mp"] != "none"),
         f"Features (up to {features}) were chosen by variance, filled with medians, and {scaling}, "
         "all on training patients.",
+        f"The endpoint is {about['endpoint']}.",
+        f"B stands for {settings['scarce']} and A for {settings['source'] or 'no modality'}."
+        * ((settings["source"], settings["scarce"]) != ("a", "b")),
         f"The methods were {'; '.join(methods)}.",
         searching * bool(plans),
         scoring * (not results.metrics.empty),

@@ -2,9 +2,11 @@
 
 import inspect
 import os
+import site
 import sys
+import threading
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -14,6 +16,7 @@ from dacmva.util.arrays import digest
 
 # Objects that no import finds again: a notebook's in the driver, and those sent to a worker.
 _known: dict[str, Any] = {}
+_packing = threading.Lock()  # cloudpickle has one registry for the whole process
 
 
 def name_of(code: Callable[..., Any]) -> str:
@@ -84,12 +87,26 @@ def pack(trainer: Any, names: Iterable[str]) -> bytes:
     import cloudpickle
 
     objects, here = {name: load_object(name) for name in names}, _working_folder()
-    for name, module in list(sys.modules.items()):
-        file = vars(module).get("__file__") if inspect.ismodule(module) else None
-        own = file and Path(file).is_relative_to(here) and "site-packages" not in file
-        if own and name == module.__name__ and name.partition(".")[0] not in ("dacmva", "__main__"):
+    # The working folder may hold a whole Python, such as a home folder does.
+    installed = [Path(place) for place in (sys.prefix, sys.base_prefix, site.getusersitepackages())]
+    with _packing:
+        registered = cloudpickle.list_registry_pickle_by_value()  # by the program, and to stay so
+    own = [
+        module
+        for name, module in list(sys.modules.items())
+        if inspect.ismodule(module)
+        and (file := vars(module).get("__file__"))
+        and file.startswith(str(here))
+        and not any(map(Path(file).is_relative_to, installed))
+        and name == module.__name__
+        and name not in registered
+        and name.partition(".")[0] not in ("dacmva", "__main__")
+    ]
+    with _packing, ExitStack() as stack:
+        for module in own:
             cloudpickle.register_pickle_by_value(module)
-    return bytes(cloudpickle.dumps((trainer, objects)))
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        return bytes(cloudpickle.dumps((trainer, objects)))
 
 
 def unpack(packed: bytes) -> Any:
