@@ -45,10 +45,16 @@ def test_xena_outcomes(formats):
 
 def test_xena_kidney_from_download_to_prediction(formats, real_data, tmp_path):
     mirna, mrna = formats / "xena/miRNA_HiSeq_gene.gz", real_data / "pancan10/mrna.parquet"
-    cohort = dacmva.prepare(mirna, mrna, formats / "xena/KIRC_clinicalMatrix.gz")
+    cohort = dacmva.prepare(
+        mirna, mrna, formats / "xena/KIRC_clinicalMatrix.gz", drop_without_outcome=True
+    )
     assert cohort.a.values.shape == (240, 2048)
     assert cohort.a.to_frame().loc["TCGA-CZ-4863", "MIMAT0019868"] == pytest.approx(1.0552)
-    model = dacmva.Study(cohort, tmp_path, test_fraction=0, quiet=True).run().models["none"]
+    model = (
+        dacmva.Study(cohort, tmp_path, test_fraction=0, budget="quick", quiet=True)
+        .run()
+        .models["none"]
+    )
     risk = dacmva.predict(model, a=mirna)["risk"]
     by_outcome = risk.groupby(cohort.clinical["event"]).mean()
     assert len(risk) == 240 and by_outcome[True] > by_outcome[False]

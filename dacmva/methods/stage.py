@@ -18,14 +18,21 @@ EPOCH_STEP = 6  # so that KL cycles and rungs end with an epoch
 
 @dataclass(frozen=True)
 class Budget:
-    """With more than `rows` in an epoch a trial gets fewer epochs, and sees about as many rows."""
+    """With more than `rows` in an epoch a trial gets fewer epochs, and sees about as many rows.
+    A fit without epochs gets fewer trials instead.
+    """
 
     trials: int
     epochs: int = 1
     rows: float = math.inf
 
+    def trials_for(self, rows: int) -> int:
+        if rows <= self.rows or self.epochs > 1:
+            return self.trials
+        return math.ceil(self.trials * self.rows / rows)
+
     def epochs_for(self, rows: int) -> int:
-        if rows <= self.rows:
+        if rows <= self.rows or self.epochs == 1:
             return self.epochs
         return EPOCH_STEP * math.ceil(self.epochs * self.rows / rows / EPOCH_STEP)
 

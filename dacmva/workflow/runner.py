@@ -69,7 +69,7 @@ class SearchOptions:
             return SearchSettings(len(fixed), fixed[0]["epochs"], {}, "none", "given", None, fixed)
         seconds = settings.seconds and SEARCH_SHARE * settings.seconds / self.searches
         found = SearchSettings(
-            budget.trials,
+            budget.trials_for(rows),
             budget.epochs_for(rows),
             self.spaces[stage.name],
             self.default_scheduler,

@@ -72,7 +72,7 @@ class StudentStage(Stage):
     id, name = "auto-student", "auto"
     method, trainer = "auto", f"{TRAINERS}:StudentTrainer"
     settings, keeps = StudentSettings, CANDIDATES
-    budgets: Mapping[str, Budget] = {**ONCE, "standard": Budget(TRIALS)}
+    budgets: Mapping[str, Budget] = {**ONCE, "standard": Budget(TRIALS, rows=300)}
     upstream: Stage | None = INPUTS
 
     def default_space(self, paper: bool) -> Space:
