@@ -59,7 +59,7 @@ def test_every_method_and_stage_keeps_the_contract(method, grid, opened, cohort)
     problem = problem.with_mp(None) if method.unmasked else problem
     for stage in method.all_stages():
         assert set(stage.budgets) == {"quick", "standard", "paper"}
-        upstream = stage.upstream and runner.best(stage.upstream, problem)
+        upstream = stage.upstream and runner.search(stage.upstream, problem)
         space = runner.search_settings(stage, problem, upstream).space
         config = {name: parameter.start for name, parameter in space.items()}
         config |= {name: 2 for name in config if name.endswith("_epochs")}

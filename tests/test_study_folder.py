@@ -129,3 +129,19 @@ def test_a_report_touches_no_file_of_the_users(grid, tmp_path):
     (copied / "report.html").write_text("my own")
     with pytest.raises(dacmva.InputError, match="was not written by dacmva"):
         report(copied)
+
+
+def test_with_more_trials_auto_adds_vae_imputations_and_best_still_retrains_it(tmp_path):
+    cohort, options = dacmva.simulate(200, 12, 9).cohort, {"test_fraction": 0, "quiet": True}
+    first = dacmva.Study(cohort, tmp_path / "first", mp=70, trials=9, epochs=2, **options).run()
+    counts = {r.stage: len(r.trials) for r in Journal(tmp_path / "first").searches.values()}
+    assert [counts[f"auto-{s}"] for s in ("network", "vae-network", "vae-a", "vae-b")] == [
+        9,
+        8,
+        1,
+        1,
+    ]
+    recipe = dacmva.best(tmp_path / "first")
+    again = dacmva.Study(cohort, tmp_path / "again", space=recipe, quiet=True).run()
+    b = cohort.b.to_frame()
+    pd.testing.assert_frame_equal(*(dacmva.predict(r.models["70"], b=b) for r in (first, again)))

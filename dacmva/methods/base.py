@@ -104,4 +104,5 @@ class Method(ABC):
         return list(self.stages[: self.stages.index(stage) + 1])
 
     def all_stages(self) -> list[Stage]:
-        return [*self.stages, *filter(None, [self.joint])]
+        helpers = (helper for stage in self.stages for helper in stage.helpers)
+        return [*helpers, *self.stages, *filter(None, [self.joint])]

@@ -56,6 +56,8 @@ class Stage(ABC):
         The settings that a trial takes, and those to search, written as in a space file.
     budgets
         The trials and epochs at each `--budget`.
+    resizable
+        Whether `--trials`, `--epochs`, `--sampler` and `--scheduler` apply to it.
     metric
         The trainer's metric that stands for the loss in summaries and figures.
     rungs
@@ -66,6 +68,8 @@ class Stage(ABC):
         How many of the best trials' exports are kept: more than 1 for an ensemble.
     upstream
         A stage to search first, whose winners `data` and `narrow` are given.
+    helpers
+        Further stages that `data` searches by itself.
     uses_torch
         Whether the trainer is given PyTorch's threads, and a GPU if there is one.
     """
@@ -83,11 +87,13 @@ class Stage(ABC):
         "standard": Budget(16),
         "paper": Budget(16),
     }
+    resizable: bool = True
     metric: str = "val_nll"
     rungs: tuple[float, ...] = ()
     stratify_by: str | None = None
     keeps: int = 1
     upstream: "Stage | None" = None
+    helpers: Sequence["Stage"] = ()
     uses_torch: bool = False
 
     @abstractmethod

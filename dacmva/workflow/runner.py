@@ -75,7 +75,7 @@ class SearchOptions:
             self.default_scheduler,
             seconds=seconds,
         )
-        if stage.name not in self.named:
+        if stage.name not in self.named or not stage.resizable:
             return found
         epochs = settings.epochs if budget.epochs > 1 else None  # some fits have no epochs
         changes: dict[str, Any] = {

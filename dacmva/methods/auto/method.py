@@ -10,7 +10,7 @@ from dacmva.evaluation.bootstrap import resample_counts
 from dacmva.evaluation.inference import bootstrap_difference
 from dacmva.evaluation.stacking import stack
 from dacmva.evaluation.validation import ValidationScorer
-from dacmva.methods.auto.stages import INPUTS, OVERSAMPLED, STUDENT, UNTAUGHT, inputs_of, is_taught
+from dacmva.methods.auto.stages import INPUTS, NETWORKS, STUDENT, UNTAUGHT, inputs_of, is_taught
 from dacmva.methods.auto.trainers import InputsTrainer
 from dacmva.methods.base import Fitted, Method
 from dacmva.methods.ensemble import Chosen, best_of, describe_ensemble, ensemble_of, recipe_of
@@ -32,12 +32,12 @@ class Auto(Method):
     """The closed form for every subset of the inputs, and an ensemble for the scarce one alone."""
 
     name, description = "auto", "every input teaches the others"
-    stages = (INPUTS, OVERSAMPLED, STUDENT)
+    stages = (INPUTS, *NETWORKS, STUDENT)
     compared_with = ("auto-b-only", "auto-full", "group-only")
     control, prior = "auto-b-only", 20
 
     def final_stages(self) -> Sequence[Stage]:
-        return OVERSAMPLED, STUDENT
+        return NETWORKS[0], STUDENT
 
     def fit(self, problem: Problem, runner: Runner) -> Fitted:
         fitted = searched(problem, runner)
@@ -84,9 +84,9 @@ def searched(problem: Problem, runner: Runner) -> Fitted:
     """Run `auto`'s searches, once for all the methods that ask, and average their best trials."""
 
     def fit() -> Fitted:
-        stages = [STUDENT, *[OVERSAMPLED] * OVERSAMPLED.serves(problem)]
+        stages = [STUDENT, *(stage for stage in NETWORKS if stage.serves(problem))]
         # A file from `dacmva best` lists every trial, and may list none of one stage.
-        earlier = filter(None, (runner.earlier(stage, problem) for stage in (STUDENT, OVERSAMPLED)))
+        earlier = filter(None, (runner.earlier(stage, problem) for stage in (STUDENT, *NETWORKS)))
         searches = [search for search in earlier if search.settings.fixed]
         searches = searches or runner.together(lambda stage: runner.search(stage, problem), stages)
         chosen, logits = _ensemble(searches, problem.scorer())
@@ -148,7 +148,7 @@ def build_model(problem: Problem, exported: Arrays, scarce_alone: Network | None
 
 
 def _ensemble(searches: list[Search], scorer: ValidationScorer) -> tuple[list[Chosen], Array]:
-    """Each search's best trials, and then the two searches, averaged by out-of-fold likelihood.
+    """The best closed forms, the best networks, and then those two kinds, each averaged.
 
     Ranked all together, a longer search could fill every place with trials of one kind.
     """

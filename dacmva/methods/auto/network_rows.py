@@ -1,5 +1,7 @@
 """The rows that `auto`'s networks train on in each fold."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import expit
 
@@ -12,10 +14,16 @@ OUTCOME_SHARE = 0.3  # of a target; the rest is the teacher's hazard
 MOST_POOL = 4000  # more than a trial's steps can use
 LEAST_EPOCH = 80  # real rows, which repeat if there are fewer, so that a trial has enough steps
 
+Impute = Callable[[int, Array], Array]  # a fold's imputations of the patients with these numbers
 
-def network_rows(data: Arrays) -> Arrays:
+
+def network_rows(
+    data: Arrays, impute: Impute | None = None, imputable: Array | bool = True
+) -> Arrays:
     """From `StudentTrainer`'s data to `SurvivalTrainer`'s. Each fold has its own teacher, so it has
     its own copy of the real rows, its own imputed pool, and then the rows that it holds out.
+
+    The pool comes from the teacher's ridge regression, or from `impute` for the `imputable`.
     """
     x, targets, roles = [], [], []
     has, place = data["has"], np.cumsum(data["has"]) - 1
@@ -23,9 +31,12 @@ def network_rows(data: Arrays) -> Arrays:
         outcomes = Outcomes.of(data["at_risk"], data["died"]).only(train)
         teacher = Teacher(data["columns"], data["scores"][fold])
         real, held = np.flatnonzero(has & train), np.flatnonzero(data["fold"] == fold)
-        pool = spaced(np.flatnonzero(teacher.has & outcomes.known), MOST_POOL)
-        imputer = teacher.imputer(has & train, data["x"][place[real]])
-        imputed = (teacher.columns[pool] @ imputer.weights + imputer.bias).astype(np.float32)
+        pool = spaced(np.flatnonzero(teacher.has & outcomes.known & imputable), MOST_POOL)
+        if impute:
+            imputed = impute(fold, pool)
+        else:
+            ridge = teacher.imputer(has & train, data["x"][place[real]])
+            imputed = (teacher.columns[pool] @ ridge.weights + ridge.bias).astype(np.float32)
         x += [data["x"][place[real]], imputed, data["x"][place[held]]]
         targets.append(_targets(outcomes, teacher)[:, np.concatenate([real, pool, held])])
         roles.append(np.repeat(3 * fold + np.arange(3), [len(real), len(pool), len(held)]))

@@ -12,6 +12,8 @@ from dacmva.methods.auto.views import MOST_ROWS
 from dacmva.methods.ensemble import CANDIDATES, best_of
 from dacmva.methods.network_stage import NetworkStage, network_seconds, operations_a_second
 from dacmva.methods.paper.configs import SurvivalConfig
+from dacmva.methods.paper.imputations import SearchedImputation
+from dacmva.methods.paper.imputer_stages import CrossModalStage, VaeStage
 from dacmva.methods.paper.survival_stages import SurvivalStage
 from dacmva.methods.problem import FOLDS, Problem
 from dacmva.methods.stage import Budget, Runner, Stage
@@ -146,7 +148,61 @@ class OversampledStage(NetworkStage):
         )
 
 
-STUDENT, UNTAUGHT, OVERSAMPLED = StudentStage(), UntaughtStage(), OversampledStage()
+class SourceVaeStage(VaeStage):
+    """Stage A's starting configuration, without a search."""
+
+    id = name = "auto-vae-a"
+    budgets: Mapping[str, Budget] = dict.fromkeys(ONCE, Budget(1, 24, 5000))
+    resizable = False
+
+    def default_space(self, paper: bool) -> Space:
+        return VaeStage().default_space(paper=False)
+
+
+class ScarceVaeStage(CrossModalStage):
+    """Stage B's, likewise."""
+
+    id = name = method = "auto-vae-b"
+    budgets: Mapping[str, Budget] = dict.fromkeys(ONCE, Budget(1, 96, 500))
+    resizable, upstream = False, SourceVaeStage()
+
+    def default_space(self, paper: bool) -> Space:
+        return CrossModalStage().default_space(paper=False)
+
+
+class VaeOversampledStage(OversampledStage):
+    """The same networks on the cross-modal VAE's imputations, for more than the standard effort."""
+
+    id = name = "auto-vae-network"
+    resizable, imputation = False, SearchedImputation(ScarceVaeStage())
+    helpers = imputation.stages
+
+    def serves(self, problem: Problem) -> bool:
+        pairs = [
+            (problem.paired & rows).sum() for rows in (problem.validation, ~problem.validation)
+        ]
+        generous = (problem.settings.trials or 0) > TRIALS
+        return super().serves(problem) and generous and min(pairs) >= 2
+
+    def default_space(self, paper: bool) -> Space:
+        return OversampledStage().default_space(paper)
+
+    def key(self, problem: Problem, runner: Runner) -> str:
+        vaes = [
+            {n: p.start for n, p in runner.spaces[stage.name].items()} for stage in self.helpers
+        ]
+        return digest(problem.key, vaes)
+
+    def data(self, problem: Problem, runner: Runner | None, upstream: Search | None) -> Arrays:
+        assert upstream and runner
+        taught = student_data(problem, upstream.weights(best_of(upstream).trial))
+        imputer, a = self.imputation.imputer(problem, runner), problem.a
+        rows = network_rows(taught, lambda k, pool: imputer.for_fold(k)(a.values[pool]), a.has)
+        return rows | problem.scorer_inputs()
+
+
+STUDENT, UNTAUGHT = StudentStage(), UntaughtStage()
+NETWORKS = OversampledStage(), VaeOversampledStage()
 
 
 def student_data(problem: Problem, inputs: Arrays | None) -> Arrays:
