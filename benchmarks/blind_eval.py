@@ -90,7 +90,7 @@ def score(curves: np.ndarray, fold: Fold) -> dict[str, float]:
     return {"ctd": credit[comparable].mean(), "within": credit[same_group].mean(), "ibs": brier}
 
 
-def run_fold(fold: Fold, run_options: list[str], give_a: bool, joint: bool) -> dict[str, float]:
+def run_fold(fold: Fold, run_options: list[str], give_a: bool, joint: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
 
         def dacmva(*words: str) -> None:
@@ -112,7 +112,7 @@ def run_fold(fold: Fold, run_options: list[str], give_a: bool, joint: bool) -> d
         prepare = f"prepare --a a.parquet --clinical clinical.tsv {outcomes}".split()
         start = time.perf_counter()
         dacmva(*prepare, "--b", "b.parquet", "--out", "cohort")
-        for command in ("tune all", "evaluate") if joint else ("run",):
+        for command in (f"tune all --trials {joint}", "evaluate") if joint else ("run",):
             dacmva(*f"{command} --data cohort --test-fraction 0 --out study".split(), *run_options)
         result = {"seconds": time.perf_counter() - start}
         result |= score(predict("--b test_b.parquet"), fold)
@@ -132,7 +132,9 @@ def main() -> None:
     parser.add_argument("--mp", type=float, default=90)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--give-a", action="store_true", help="also score from A and B together")
-    parser.add_argument("--joint", action="store_true", help="`tune all`, then `evaluate`")
+    parser.add_argument(
+        "--joint", type=int, default=0, help="trials of `tune all`, in place of `run`"
+    )
     parser.add_argument(
         "--no-outcome", type=float, default=0, help="percent with both modalities and no outcome"
     )
