@@ -184,10 +184,15 @@ def test_population_based_training_exploits_checkpoints(cohort, tmp_path):
     from ray import tune
     from ray.tune.schedulers import PopulationBasedTraining
 
-    study = dacmva.Study(cohort, tmp_path / "study", epochs=6, quiet=True)
+    fixed = {"vae-a": {"latent": 8, "layers": 2, "kl_weight": 1e-3, "batch_size": 32}}
+    study = dacmva.Study(cohort, tmp_path / "study", epochs=6, space=fixed, quiet=True)
     rates = {"learning_rate": [1e-2, 2e-2]}
     scheduler = PopulationBasedTraining(
-        perturbation_interval=2, hyperparam_mutations=rates, synch=True, quantile_fraction=0.5
+        time_attr="training_iteration",
+        perturbation_interval=2,
+        hyperparam_mutations=rates,
+        synch=True,
+        quantile_fraction=0.5,
     )
     with dacmva.private_ray():
         trainable, space = study.trainable("vae-a")

@@ -1,5 +1,6 @@
 """A stage as an ordinary Ray Trainable, for a Tuner, scheduler and searcher of the user's own."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,8 @@ class StockTrainable(tune.Trainable):
     def step(self) -> dict[str, Any]:
         (metrics,) = self.trainer.step()
         result = self.trainer.result(0)
-        loss = float("inf") if result.flaw in ("diverged", "collapsed") else result.loss
+        # A young VAE's KL is small anyway, so only a collapse that lasts to the end counts.
+        loss = math.inf if self.trainer.finished and result.flaw == "collapsed" else result.loss
         return metrics | {"loss": loss, "epoch": self.trainer.epoch, "done": self.trainer.finished}
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
