@@ -13,7 +13,7 @@ from dacmva.search.storage import Storage
 from dacmva.util.folders import FORMAT_VERSIONS
 from tests.support import ROOT
 
-VERSIONS = range(1, max(FORMAT_VERSIONS.values()))
+VERSIONS = range(1, max(FORMAT_VERSIONS.values()) + 1)
 
 
 @pytest.fixture(params=VERSIONS)

@@ -206,4 +206,6 @@ def test_population_based_training_exploits_checkpoints(cohort, tmp_path):
         ).fit()
     assert not results.errors
     assert all(r.metrics["epoch"] == 6 and r.config["learning_rate"] > 1e-3 for r in results)
-    assert max(result.metrics["loss"] for result in results) < 0.7
+    copied, original = (result.metrics_dataframe["loss"] for result in results)
+    assert copied[0] == pytest.approx(copied[1], abs=1e-3)  # at its own rate it learns nothing
+    assert copied[2] == pytest.approx(original[2], abs=0.03) and copied[2] < copied[1] - 0.05

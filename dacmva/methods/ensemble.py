@@ -1,5 +1,6 @@
 """From searches to the trials that make up a method's model."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -107,5 +108,8 @@ def merged(*recipes: Recipe) -> Recipe:
 
 
 def describe_ensemble(chosen: Sequence[Chosen]) -> str:
-    parts = (f"{c.share:.0%} trial {c.trial.number} of {c.source.objective.stage}" for c in chosen)
-    return f"the model averages {', '.join(parts)}"
+    shares = Counter[str]()
+    for one in chosen:
+        shares[one.source.objective.stage] += one.share
+    stages = ", ".join(f"{share:.0%} {stage}" for stage, share in shares.items())
+    return f"the model averages {len(chosen)} trials{f' ({stages})' * (len(shares) > 1)}"

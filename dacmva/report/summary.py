@@ -105,7 +105,9 @@ def of_results(study: Heading, results: Results) -> str:
     lines, folded = [], ", in one fold" if study.settings.folds else ""
     for mp, choices in results.choices.groupby("mp", sort=False):
         lines += ["", *_scores(results, str(mp))]
-        for method, notes in choices[choices["note"] != ""].groupby("method", sort=False)["note"]:
+        baselines = [name for name, own in results.about["methods"].items() if own["baseline"]]
+        noted = choices[(choices["note"] != "") & ~choices["method"].isin(baselines)]
+        for method, notes in noted.groupby("method", sort=False)["note"]:
             lines += [f"{method}{folded}: {note}." for note in notes.iloc[0].split("; ")]
         if about := results.about["promoted"].get(mp):
             score = about["validation"].get("val_ctd")
