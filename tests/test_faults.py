@@ -103,7 +103,8 @@ def test_killed_at_any_moment_a_study_ends_as_an_undisturbed_one_does(run, tmp_p
     runs = mlflow_runs(killed)[1]
     keys = [run.data.tags["journal.key"] for run in runs if run.data.tags["kind"] == "trial"]
     assert sorted(keys) == sorted(trial.id for trial in trials_of(killed))
-    assert {run.data.tags["state"] for run in runs} == {"finished", "pruned"}
+    states = {trial.state for trial in trials_of(whole)}
+    assert {run.data.tags["state"] for run in runs} == states >= {"finished", "pruned"}
     assert "RUNNING" not in {run.info.status for run in runs}
     assert not list(killed.glob("storage/checkpoints/*"))
 

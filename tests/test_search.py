@@ -1,6 +1,7 @@
 """Spaces, ASHA, the sampler, and real searches on a real Ray."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import optuna
@@ -231,6 +232,16 @@ def test_asha_prunes_within_strata_and_only_the_winners_weights_stay(runner):
     for winner, size in zip(found.winners(), (0, 5), strict=True):
         assert winner.loss == min(t.loss for t in trials if t.config["options.size"] == size)
     assert len(list(runner.journal.path.parent.glob(f"storage/weights/{found.key}-*"))) == 2
+
+
+def test_the_start_is_never_pruned_so_a_search_always_has_a_winner(runner):
+    found = search(
+        runner, "start", {"x": {"low": 0.0, "high": 1.0, "start": 1.0}}, 4, scheduler="asha"
+    )
+    start = found.record.trials[0]
+    found.sampling.recall(start := replace(start, number=4, state="running", rungs={}), [], 0)
+    assert not found.prunes(start, 9, 1)
+    assert found.prunes(replace(start, proposer="tpe"), 9, 3)
 
 
 def test_a_grid_that_is_spent_ends_the_search_and_choices_may_be_lists(runner):

@@ -156,7 +156,9 @@ def test_mlflow_mirrors_the_journal_and_holds_no_patient(grid, cohort):
             run = by_key[trial.id]
             assert run.data.tags["mlflow.parentRunId"] == by_key[record.key].info.run_id
             assert run.data.tags["state"] == trial.state
-            assert run.info.status == {"finished": "FINISHED", "pruned": "KILLED"}[trial.state]
+            assert run.info.status == {"finished": "FINISHED", "pruned": "KILLED"}.get(
+                trial.state, "FAILED"
+            )
             assert run.data.params == {
                 n: str(v) for n, v in (trial.config | {"seed": trial.seed}).items()
             }

@@ -63,9 +63,9 @@ class Search(TrialSet):
         return [Proposal(sampling.propose(number), seed, sampling.proposer(number))]
 
     def prunes(self, trial: Trial, loss: float, epoch: int) -> bool:
-        # Ensembles are measured against the starting configuration, so that one runs to its end.
+        # The start runs to its end: gains are measured against it, and its rivals may yet collapse.
         weak = self.sampling.prunes(trial.number, loss, epoch, self.rungs)
-        return weak and (trial.number > 0 or self.objective.keeps <= 1)
+        return weak and trial.proposer != "start"
 
     def ended(self, trial: Trial) -> None:
         trials, allowed = self.record.trials, self.settings.seconds
