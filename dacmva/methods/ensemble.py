@@ -1,6 +1,6 @@
 """From searches to the trials that make up a method's model."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -108,7 +108,7 @@ def merged(*recipes: Recipe) -> Recipe:
 
 
 def describe_ensemble(chosen: Sequence[Chosen]) -> str:
-    shares = Counter[str]()
+    shares: dict[str, float] = defaultdict(float)
     for one in chosen:
         shares[one.source.objective.stage] += one.share
     stages = ", ".join(f"{share:.0%} {stage}" for stage, share in shares.items())
