@@ -103,7 +103,9 @@ class NetworkTrainer(ABC):
         with torch.no_grad():
             means = {name: torch.stack([r[name] for r in results]).mean(0) for name in results[0]}
             columns = {
-                name: values.view(self.trials, -1).mean(dim=1).tolist()
+                name: (
+                    values if self.folds == 1 else values.view(self.trials, -1).mean(dim=1)
+                ).tolist()
                 for name, values in (self.summarise(means) | self.validate()).items()
             }
             return [

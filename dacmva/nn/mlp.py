@@ -106,6 +106,8 @@ class Mlp(BatchedModule):
         x = linear(x, self.weights[hidden], self.biases[hidden])
         return x.sigmoid() if self.output == "sigmoid" else x
 
+    __call__ = forward  # it has no hooks, and looking for them shows in a small network's step
+
     def tensors(self, members: slice) -> list[Tensor]:
         return [tensor[members] for tensor in self.state]
 
