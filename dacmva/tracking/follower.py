@@ -11,7 +11,7 @@ from filelock import FileLock
 from dacmva.tracking.tracker import HAS_MESSAGE, LOG, URI_VARIABLE, behind
 from dacmva.util.imports import uncollected
 
-PAUSE_SECONDS, LONGEST_PAUSE = 1, 60
+PAUSE_SECONDS, LONGEST_PAUSE = 2, 60
 REFUSED = (
     "MLflow refused this study's record: {}. No result is lost, but MLflow will lack it until you "
     "mend that (the address, your credentials or your rights there) and run the command again."
