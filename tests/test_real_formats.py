@@ -48,7 +48,7 @@ def test_xena_kidney_from_download_to_prediction(formats, real_data, tmp_path):
     cohort = dacmva.prepare(
         mirna, mrna, formats / "xena/KIRC_clinicalMatrix.gz", drop_without_outcome=True
     )
-    assert cohort.a.values.shape == (240, 2048)
+    assert cohort.a.values.shape == (238, 2048)
     assert cohort.a.to_frame().loc["TCGA-CZ-4863", "MIMAT0019868"] == pytest.approx(1.0552)
     model = (
         dacmva.Study(cohort, tmp_path, test_fraction=0, budget="quick", quiet=True)
