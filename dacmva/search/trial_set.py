@@ -75,9 +75,8 @@ class TrialSet:
         journal, about, objective = self.store.journal, self.about(), self.objective
         known = journal.searches.get(self.key)
         redo = self._lost() if known else []
-        if (
-            known and known.closed and known.plan == about["plan"]
-        ):  # perhaps cut short by its time budget
+        # A search that its time budget cut short stays as short.
+        if known and known.closed and known.plan == about["plan"]:
             self.target = len(known.trials)
         if known and known.closed and self.done and not redo:
             return

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dacmva.methods.base import Recipe
 from dacmva.methods.ensemble import Chosen, best_of, recipe_of
 from dacmva.methods.imputer import Imputation, Imputer
 from dacmva.methods.paper.imputer_stages import ImputerStage
@@ -39,9 +40,7 @@ class SearchedImputation(Imputation):
         return imputer_of(self.name, trained, best.partner(), recipe_of([best]))
 
 
-def imputer_of(
-    name: str, trained: Chosen, vae_a: Chosen | None, recipe: dict[str, list[dict[str, object]]]
-) -> Imputer:
+def imputer_of(name: str, trained: Chosen, vae_a: Chosen | None, recipe: Recipe) -> Imputer:
     """A cross-modal VAE decodes the means of `vae_a`. Without one, each fold has an encoder."""
     own, decoders = trained.networks("encoder"), trained.networks("decoder")
     if not vae_a:
@@ -52,11 +51,9 @@ def imputer_of(
             trained.trial.id,
             impute,
             whole.__getitem__,
-            None,
-            decoder,
-            own[0].outputs,
-            None,
-            recipe,
+            decoder=decoder,
+            latent=own[0].outputs,
+            recipe=recipe,
         )
     latent, decoder = vae_a.trial.config["latent"], Network.average(decoders)
     means = vae_a.networks("encoder")[0].first_outputs(latent)
@@ -66,9 +63,8 @@ def imputer_of(
         trained.trial.id,
         means.then(decoder),
         lambda k: means.then(decoders[k]),
-        None,
-        decoder,
-        latent,
-        encoders,
-        recipe,
+        decoder=decoder,
+        latent=latent,
+        encoders=encoders,
+        recipe=recipe,
     )
